@@ -1,0 +1,1 @@
+"""Aggregators, learners and rules: numpy and scipy, no I/O, usable alone."""

@@ -1,0 +1,1 @@
+"""Aggregators: from votes to the probabilities of the classes."""

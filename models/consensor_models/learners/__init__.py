@@ -1,0 +1,1 @@
+"""Learners: from rewards to the choice of variants."""

@@ -1,0 +1,1 @@
+"""Messages, the life of an instance, and its home on Kafka."""
