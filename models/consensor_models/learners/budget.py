@@ -28,7 +28,7 @@ class Budget:
 
     >>> budget = Budget(Statistics(), cap=2.0)
     >>> budget.record(np.full(100, 3.0))
-    >>> budget.allowance(), budget.headroom()
+    >>> budget.allowance(), round(budget.headroom(), 6)
     (1.75, -97.0)
     """
 
