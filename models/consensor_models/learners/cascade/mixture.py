@@ -1,0 +1,161 @@
+"""One model of how the truth and all sources' answers go together.
+
+Each instance is of a hidden kind: the class that it looks like, and a level from plain to
+misleading. Given the kind, the truth and the answers are independent. Kinds thus carry what
+sources have in common, such as failing on the same instances and in the same way.
+
+The model is fitted by expectation-maximisation to whatever was heard. A cascade decides whom to
+ask from answers that it already has, so the other answers are missing at random, and the
+likelihood needs no correction for the selection.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Final
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from consensor_models.arrays import Bools, Floats, Ints
+
+EASE: Final = np.array([2.0, 1.0, 0.2, -0.5, -1.5])
+"""By level, before any data: what it adds to the log-odds that a source names the look."""
+
+CANDOUR: Final = np.array([0.9995, 0.995, 0.55, 0.98, 0.7])
+"""By level, before any data: how often the look is the truth."""
+
+PRIOR_ACCURACY: Final = 0.85
+"""High, so that plans try a source of which little is known."""
+
+# How many rows a coarser estimate is worth to the finer one that is shrunk toward it.
+WEAK, FIRM, STRONG = 5.0, 20.0, 50.0
+
+ROUNDS: Final = 12
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """A kind's index is look x levels + level."""
+
+    answers: Floats
+    """(sources, labels, grades, kinds): the probability of an answer given the kind."""
+    joint: Floats
+    """(classes, kinds): the probability of a truth and a kind."""
+
+    @cached_property
+    def _log_answers(self) -> Floats:
+        return np.log(self.answers.reshape(-1, self.joint.shape[1]), dtype=np.float32)
+
+    def likelihood(self, heard: csr_array) -> Floats:
+        """(instances, kinds), each row up to a factor. `heard` comes from `indicators`."""
+        logs: Floats = heard @ self._log_answers
+        logs -= logs.max(axis=1, keepdims=True)
+        return np.exp(logs, out=logs)
+
+    def posterior(self, outcomes: Ints) -> Floats:
+        """(instances, classes): the probability of each truth."""
+        heard = indicators(outcomes, len(self._log_answers))
+        return normalised(self.likelihood(heard) @ self.joint.T, 1)
+
+
+def indicators(outcomes: Ints, width: int) -> csr_array:
+    """(instances, width): 1 for each outcome that was heard."""
+    heard = outcomes >= 0
+    starts = np.concatenate([[0], heard.sum(axis=1).cumsum()])
+    ones = np.ones(starts[-1], np.float32)
+    return csr_array((ones, outcomes[heard], starts), shape=(len(outcomes), width))
+
+
+def fit(
+    outcomes: Ints, possible: Bools, weight: Floats, names_classes: Bools, shape: tuple[int, int]
+) -> Mixture:
+    """Fit from the prior, so that the result follows from the rows alone.
+
+    `possible` is (instances, classes): the truths that feedback left open. `names_classes` has an
+    entry for each source, and `shape` is a source's (labels, grades).
+    """
+    classes = possible.shape[1]
+    counts = np.zeros((len(names_classes), *shape, classes, len(EASE)), np.float32)
+    names_look = np.eye(shape[0], classes, dtype=np.float32) * names_classes[:, None, None]
+    heard = indicators(outcomes, len(names_classes) * shape[0] * shape[1])
+    open_truths, weight = possible.astype(np.float32), weight.astype(np.float32)[:, None]
+    mixture = _estimate(counts, np.zeros((classes, classes, len(EASE))), names_look)
+    for _ in range(ROUNDS):
+        joint = mixture.joint.astype(np.float32)
+        likelihood, prior = mixture.likelihood(heard), open_truths @ joint
+        likelihood *= weight / np.einsum("ik,ik->i", likelihood, prior)[:, None]
+        truths = joint * (open_truths.T @ likelihood)
+        counts = (heard.T @ (likelihood * prior)).reshape(counts.shape)
+        mixture = _estimate(counts, truths.reshape(classes, classes, -1), names_look)
+    return mixture
+
+
+def _estimate(counts: Floats, truths: Floats, names_look: Floats) -> Mixture:
+    """`counts` is (sources, labels, grades, looks, levels); `truths` (classes, looks, levels)."""
+    answers = _labels(counts.sum(axis=2), names_look)[:, :, None] * _grades(counts, names_look)
+    return Mixture(answers.reshape(*counts.shape[:3], -1), _kinds(truths).reshape(len(truths), -1))
+
+
+def _kinds(truths: Floats) -> Floats:
+    """(classes, looks, levels): P(truth, look, level)."""
+    classes, kinds = len(truths), truths.sum(axis=0)
+    same = np.eye(classes)[:, :, None]
+    candour = (np.trace(truths) + WEAK * CANDOUR) / (kinds.sum(axis=0) + WEAK)
+    truth = _shrunk(truths, same * candour + (1 - same) * (1 - candour) / (classes - 1), FIRM, 0)
+    level = _shrunk(kinds, _shrunk(kinds.sum(axis=0), 1 / len(EASE), FIRM, 0), FIRM, 1)
+    return truth * level * _shrunk(kinds.sum(axis=1), 1 / classes, 2.0 * classes, 0)[:, None]
+
+
+def _labels(counts: Floats, names_look: Floats) -> Floats:
+    """(sources, labels, looks, levels): P(label | kind).
+
+    It is shrunk toward the source's confusion matrix, tilted by its accuracy at that level, and
+    that matrix toward one accuracy and one set of favourite mistakes.
+    """
+    confusions, others = counts.sum(axis=3), 1 - names_look
+    hits, tries = np.einsum("slag,sla->sg", counts, names_look), counts.sum(axis=(1, 2))
+    accuracy = (hits.sum(axis=1) + WEAK * PRIOR_ACCURACY) / (tries.sum(axis=1) + WEAK)
+    seldom_silent = normalised(np.append(np.ones(counts.shape[1] - 1), 0.02), 0)
+    mistakes = _shrunk((confusions * others).sum(axis=2), seldom_silent, WEAK, 1)
+    odds = (accuracy / (1 - accuracy))[:, None]
+    plain = odds[..., None] * names_look + normalised(mistakes[..., None] * others, 1)
+    confusion = _shrunk(confusions, normalised(plain, 1), FIRM / 2, 1)
+    expected = 1 - 1 / (1 + odds * np.exp(EASE))
+    tilt = (hits + FIRM * expected) / (np.maximum(tries - hits, 0) + FIRM * (1 - expected)) / odds
+    tilted = confusion[..., None] * (
+        others[..., None] + names_look[..., None] * tilt[:, None, None]
+    )
+    return _shrunk(counts, normalised(tilted, 1), FIRM, 1)
+
+
+def _grades(counts: Floats, names_look: Floats) -> Floats:
+    """(sources, labels, grades, looks, levels): P(grade | label, kind).
+
+    It is shrunk toward what the source's grades are when it names the look and when it does
+    not, adjusted for the label and for the level.
+    """
+    grades = counts.shape[2]
+    if grades == 1:
+        return np.ones_like(counts)
+    hits = np.einsum("slqag,sla->slqg", counts, names_look)
+    sides = np.stack([np.maximum(np.einsum("slqag->slqg", counts) - hits, 0), hits], axis=1)
+    rank = (np.arange(grades) + 0.5) / grades - 0.5
+    usual = _shrunk(sides.sum(axis=(1, 2, 4)), 1 / grades, 1.0, 1)
+    surer_when_right = normalised(usual[:, None] * np.exp(np.outer([-1.5, 0.5], rank)), 2)
+    by_side = _shrunk(sides.sum(axis=(2, 4)), surer_when_right, FIRM, 2)
+    surer_when_easy = normalised(by_side[..., None] * np.exp(np.outer(rank, EASE / 2)), 2)
+    by_level = _shrunk(sides.sum(axis=2), surer_when_easy, STRONG, 2)
+    by_label = _shrunk(sides.sum(axis=4), by_side[:, :, None], STRONG, 3)
+    both = normalised(by_label[..., None] * (by_level / by_side[..., None])[:, :, None], 3)
+    miss, hit = both.astype(np.float32).swapaxes(0, 1)[:, :, :, :, None]
+    return _shrunk(counts, np.where(names_look[:, :, None, :, None], hit, miss), STRONG, 2)
+
+
+def _shrunk(counts: Floats, prior: Floats | float, strength: float, axis: int) -> Floats:
+    """The mean of a Dirichlet posterior along an axis."""
+    return normalised(counts + strength * prior, axis)
+
+
+def normalised(array: Floats, axis: int) -> Floats:
+    shares: Floats = array / array.sum(axis=axis, keepdims=True)
+    return shares

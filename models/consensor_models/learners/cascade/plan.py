@@ -1,0 +1,104 @@
+"""Whom to ask in every state, by backward induction, from thrifty to lavish."""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from consensor_models.arrays import NONE, Bools, Floats, Ints
+from consensor_models.learners.cascade.lineup import Lineup, Terms, can_vote, is_open
+from consensor_models.learners.cascade.sources import Sources
+from consensor_models.learners.cascade.trial import Cells, Heard, Trial
+
+
+@dataclass(frozen=True)
+class _Rule:
+    """What to do once some sources are heard. Arrays are (cells, rates)."""
+
+    cells: Cells
+    ask: Ints
+    """A source, or `NONE` to stop."""
+    surplus: Floats
+    """The loss that going on prevents, less its tolls."""
+    spend: Floats
+    """The expected cost of all further steps."""
+
+
+class Plan:
+    """A ladder of policies: rung 0 asks the least it can, and each other has a rate of `terms`."""
+
+    def __init__(self, trial: Trial, sources: Sources, lineup: Lineup, terms: Terms) -> None:
+        self._trial, self._sources, self._lineup, self.terms = trial, sources, lineup, terms
+        self._rules: dict[Heard, _Rule] = {}
+        for size in range(len(lineup.candidates), -1, -1):
+            for asked in combinations(lineup.candidates, size):
+                if len(set(sources.classifier[list(asked)])) == size:
+                    heard = lineup.opening.union(asked)
+                    self._rules[heard] = self._rule(heard)
+        starts, spend = self._starts()
+        self.first_steps = [lineup.cheapest, *starts]
+        self.starts = np.full((len(starts) + 1, sources.classifier.max() + 1), NONE)
+        """(rungs, classifiers): the variants of the first step."""
+        for variants, start in zip(self.starts, self.first_steps, strict=True):
+            variants[sources.classifier[list(start)]] = sources.variant[list(start)]
+        self.spend = np.maximum.accumulate([terms.price(lineup.cheapest), *spend])
+        """(rungs,): the expected cost of an instance."""
+
+    def mix(self, spend: float) -> tuple[Ints, Floats]:
+        """The two neighbouring rungs, and their shares of instances, that cost `spend`."""
+        height = np.interp(spend, self.spend, np.arange(len(self.spend)))
+        low = min(int(height), len(self.spend) - 2)
+        return np.array([low, low + 1]), np.array([low + 1 - height, height - low])
+
+    def advise(
+        self, source: Ints, label: Ints, risk: Floats, voted: Bools, rungs: Ints
+    ) -> tuple[Ints, Floats]:
+        """(instances, rungs): whom to ask next or `NONE`, and the expected cost of going on.
+
+        `source` is (instances, classifiers): those asked so far.
+        """
+        candidates = np.array(self._lineup.candidates, int)
+        asked = source[:, self._sources.classifier[candidates]] == candidates
+        paths = asked @ (1 << np.arange(len(candidates)))
+        ask, spend = np.empty((len(paths), len(rungs)), int), np.empty((len(paths), len(rungs)))
+        for path in np.unique(paths):
+            rows = np.flatnonzero(paths == path)
+            rule = self._rules[self._lineup.opening.union(candidates[asked[rows[0]]].tolist())]
+            at = rule.cells.of(label[rows], risk[rows], voted[rows])[:, None], rungs - 1
+            ask[rows], spend[rows] = rule.ask[at], rule.spend[at]
+        return np.where(rungs > 0, ask, NONE), spend * (rungs > 0)
+
+    def _rule(self, heard: Heard) -> _Rule:
+        cells = self._trial.stage(heard).cells
+        shape = len(cells), len(self.terms.rates)
+        rule = _Rule(cells, np.full(shape, NONE), np.zeros(shape), np.zeros(shape))
+        for source in self._lineup.candidates:
+            if is_open(self._sources, heard, source):
+                move, then = self._trial.move(heard, source), self._rules[heard | {source}]
+                surplus = move.gain[:, None] + move.onward @ then.surplus - self.terms.toll(source)
+                better = surplus > rule.surplus
+                rule.ask[better] = source
+                np.copyto(rule.surplus, surplus, where=better)
+                spend = self.terms.prices[source] + move.onward @ then.spend
+                np.copyto(rule.spend, spend, where=better)
+        return rule
+
+    def _starts(self) -> tuple[list[Heard], list[float]]:
+        """For each rate, the best first step and the expected cost of an instance."""
+        opening, candidates = self._lineup.opening, self._lineup.candidates
+        starts = [opening | {source} for source in candidates]
+        starts = [start for start in starts if can_vote(self._sources, start)]
+        if can_vote(self._sources, opening) or not starts:
+            starts = [opening]
+        losses, spends = [], []
+        for start in starts:
+            stage, rule, price = (
+                self._trial.stage(start),
+                self._rules[start],
+                self.terms.price(start),
+            )
+            loss = self._trial.weight @ stage.risk - stage.mass @ rule.surplus
+            losses.append(loss + self.terms.rates * price)
+            spends.append(price + stage.mass @ rule.spend)
+        best = np.argmin(losses, axis=0)
+        return [starts[i] for i in best], [spends[i][rate] for rate, i in enumerate(best)]

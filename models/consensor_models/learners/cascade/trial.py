@@ -1,0 +1,165 @@
+"""Instances drawn from the model, on which any order of asking can be tried for nothing."""
+
+from dataclasses import dataclass
+from typing import Final
+
+import numpy as np
+
+from consensor_models.arrays import Bools, Floats, Ints
+from consensor_models.learners.cascade.mixture import Mixture, normalised
+from consensor_models.learners.cascade.sources import Sources
+
+Heard = frozenset[int]
+"""The sources that were asked so far."""
+
+BANDS: Final = 12
+MOST_LABELS_TOLD_APART: Final = 32
+
+POOLING: Final = 4.0
+"""How many drawn instances a band's mean over all labels is worth to one label's cell."""
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The states that a plan tells apart: the label it would give now, by bands of its risk.
+
+    The last cell is for instances that have no vote yet.
+    """
+
+    labels: int
+    edges: Floats
+
+    def __len__(self) -> int:
+        return self.labels * (len(self.edges) + 1) + 1
+
+    def of(self, label: Ints, risk: Floats, voted: Bools) -> Ints:
+        cell = np.searchsorted(self.edges, risk) * self.labels + label % self.labels
+        return np.where(voted, cell, len(self) - 1)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Where the drawn instances stand once some sources are heard. Arrays end in (instances,)."""
+
+    losses: Floats
+    """(classes, instances): the expected loss of giving each label."""
+    label: Ints
+    risk: Floats
+    """The expected loss of stopping here; 1 with no vote."""
+    voted: Bools
+    cells: Cells
+    cell: Ints
+    mass: Floats
+    """(cells,): the share of instances in each."""
+
+
+@dataclass(frozen=True)
+class Move:
+    """What asking one more source does, from each cell of a stage."""
+
+    gain: Floats
+    """(cells,): the loss that its answer is expected to prevent."""
+    onward: Floats
+    """(cells, next stage's cells): where it leads."""
+
+
+def expected_losses(class_losses: Floats) -> Floats:
+    """(labels, truths): the loss of each label."""
+    return (1 - np.eye(len(class_losses))) * class_losses
+
+
+class Trial:
+    """A sample of instances with every source's answer, and what follows from hearing some."""
+
+    def __init__(
+        self, mixture: Mixture, sources: Sources, class_losses: Floats, size: int, seed: int
+    ) -> None:
+        self._mixture, self._sources = mixture, sources
+        self._random = np.random.default_rng(seed)
+        kinds = mixture.joint.sum(axis=0)
+        # Rare kinds hold much of the risk, so they are drawn more often and weigh less.
+        drawn = normalised(np.sqrt(kinds), 0)
+        self._kind = np.searchsorted(drawn.cumsum(), (np.arange(size) + 0.5) / size)
+        self.weight = normalised((kinds / drawn)[self._kind], 0)
+        losses = expected_losses(class_losses) @ mixture.joint
+        self._losses_and_total = np.vstack([losses, kinds]).astype(np.float32)
+        self._answers: dict[int, tuple[Floats, Bools]] = {}
+        self._stages: dict[Heard, Stage] = {}
+        self._moves: dict[tuple[Heard, int], Move] = {}
+
+    def stage(self, heard: Heard) -> Stage:
+        if heard not in self._stages:
+            self._stages[heard] = self._stage(heard)
+        return self._stages[heard]
+
+    def move(self, heard: Heard, source: int) -> Move:
+        if (heard, source) not in self._moves:
+            self._moves[heard, source] = self._move(self.stage(heard), self.stage(heard | {source}))
+        return self._moves[heard, source]
+
+    def _answer(self, source: int) -> tuple[Floats, Bools]:
+        """Draw its answers: their (kinds, instances) likelihood, and which of them are votes."""
+        if source not in self._answers:
+            _, grades, kinds = self._mixture.answers[source].shape
+            table = self._mixture.answers[source].reshape(-1, kinds).T
+            ladder = normalised(table.astype(float), 1).cumsum()
+            rung = np.searchsorted(ladder, self._kind + self._random.random(len(self._kind)))
+            answer = rung % table.shape[1]
+            voted = (answer // grades != self._sources.silence) & self._sources.names_classes[
+                source
+            ]
+            scaled = (table / table.max(axis=0)).astype(np.float32)
+            self._answers[source] = scaled.take(answer, axis=1), voted
+        return self._answers[source]
+
+    def _stage(self, heard: Heard) -> Stage:
+        size = len(self._kind)
+        likelihood = np.ones((self._losses_and_total.shape[1], size), np.float32)
+        voted = np.zeros(size, bool)
+        for count, source in enumerate(sorted(heard), 1):
+            answer, is_vote = self._answer(source)
+            likelihood *= answer
+            voted |= is_vote
+            if count % 8 == 0:
+                likelihood /= likelihood.max(axis=0)
+        sums = self._losses_and_total @ likelihood
+        losses = sums[:-1] / sums[-1]
+        label, risk = losses.argmin(axis=0), losses.min(axis=0)
+        labels = len(losses) if len(losses) <= MOST_LABELS_TOLD_APART else 1
+        cells = Cells(labels, _edges(risk))
+        cell = cells.of(label, risk, voted)
+        mass = np.bincount(cell, self.weight, len(cells))
+        return Stage(losses, label, np.where(voted, risk, 1), voted, cells, cell, mass)
+
+    def _move(self, before: Stage, after: Stage) -> Move:
+        # Judging the old label by the new belief gives the same mean as the fall in risk, but
+        # is exactly 0 wherever the label stays, and so far less noisy.
+        kept = after.losses[before.label, np.arange(len(before.label))]
+        gain = np.where(before.voted, kept, 1) - after.risk
+        width = len(after.cells)
+        sums = np.empty((len(before.cells), width + 1))
+        pairs = before.cell * width + after.cell
+        sums[:, :-1] = np.bincount(pairs, self.weight, len(sums) * width).reshape(-1, width)
+        sums[:, -1] = np.bincount(before.cell, self.weight * gain, len(sums))
+        means = _pooled(sums, before.mass, before.cells.labels, POOLING / len(gain))
+        return Move(means[:, -1], means[:, :-1])
+
+
+def _edges(risk: Floats) -> Floats:
+    """Bands that hold about equal parts of all risk, narrowest where it is high."""
+    ranked = np.sort(risk)
+    total = ranked.cumsum()
+    edges = ranked[np.searchsorted(total, total[-1] * (np.arange(1, BANDS) / BANDS) ** 1.5)]
+    # Many instances share one risk, which must not straddle an edge through rounding.
+    return np.unique(edges * 0.999)
+
+
+def _pooled(sums: Floats, mass: Floats, labels: int, strength: float) -> Floats:
+    """Each cell's mean, shrunk toward its band's."""
+    by_band = sums[:-1].reshape(-1, labels, sums.shape[1])
+    band_mass = mass[:-1].reshape(-1, labels, 1).sum(axis=1, keepdims=True)
+    by_band += strength * by_band.sum(axis=1, keepdims=True) / np.maximum(band_mass, 1e-12)
+    pooled_mass = mass + strength
+    pooled_mass[-1] = max(mass[-1], 1e-12)
+    means: Floats = sums / pooled_mass[:, None]
+    return means
