@@ -43,7 +43,8 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
         moves = [_moves(before, after) for before, after in zip(old.axes, self.axes, strict=True)]
         sources = [np.flatnonzero(move >= 0) for move in moves]
         targets = [move[source] for move, source in zip(moves, sources, strict=True)]
-        adopted[(..., *np.ix_(*targets))] = array[(..., *np.ix_(*sources))]
+        leading = (slice(None),) * (array.ndim - len(old.axes))
+        adopted[leading + np.ix_(*targets)] = array[leading + np.ix_(*sources)]
         if self.values:
             for source, target in zip(sources[0], targets[0], strict=True):
                 entries = adopted[..., target]

@@ -127,7 +127,7 @@ class Ensemble:
         if not isinstance(self.error_cost, Mapping):
             return np.ones(len(self.classes))
         costs = [self.error_cost[folded(label)] for label in self.classes]
-        return np.array(costs) / self.largest_error_cost
+        return np.asarray(np.array(costs) / self.largest_error_cost)
 
     def members(self, concept: int) -> list[int]:
         """The indices of the classifiers that answer a concept."""

@@ -1,0 +1,112 @@
+"""The settings of one pipeline."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, PrivateAttr, model_validator
+
+from consensor.settings.base import Cost, DurationMs, Section
+from consensor.settings.classifiers import (
+    Classes,
+    ClassifierSettings,
+    ConceptSettings,
+    LabelSetting,
+    RuleSettings,
+)
+from consensor.settings.kafka import KafkaSettings, TopicSettings
+from consensor_streams import limits
+
+Price = Annotated[Cost, Field(gt=0)]
+
+
+class OnlineCMSettings(Section):
+    alpha: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    """The paper's fixed anchor. By default it grows with each group's count."""
+    impute: bool = True
+    """Fill in a missing classifier's vote from the consensus."""
+
+
+class Settings(Section):
+    """Durations are in milliseconds once they are read."""
+
+    name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$", max_length=200)
+    """Names the pipeline's topics and consumer groups."""
+    classes: Classes | None = None
+    """The possible labels. Several `concepts` replace this."""
+    concepts: dict[str, ConceptSettings] = Field(default={})
+    """Several questions about each instance, by name."""
+    rule: Literal["all", "any"] | RuleSettings | None = None
+    """Gives the final label from the concepts' labels."""
+    classifiers: dict[str, ClassifierSettings] = Field(min_length=1, max_length=limits.CLASSIFIERS)
+    """The sources of predictions, by name."""
+
+    deadline: DurationMs = Field(default="2s", gt=0)  # type: ignore[assignment]
+    """How long to wait for predictions."""
+    feedback_window: DurationMs = Field(default="24h", gt=0)  # type: ignore[assignment]
+    """How long to wait for the truth, and to remember an id."""
+    feedback_sample: float = Field(default=1.0, gt=0, le=1)
+    """The fraction of instances whose detail is kept for feedback; of the rest, only the id."""
+    orphan_wait: DurationMs = Field(default="1m")  # type: ignore[assignment]
+    """How long predictions and feedback wait for an instance that has not been seen."""
+    assume_label: LabelSetting | None = None
+    """The truth of an instance that has had no feedback when its window ends."""
+    revise: bool = False
+    """A late prediction that changes the label gives a new revision."""
+
+    aggregator: str = "auto"
+    """`auto`, `onlinecm`, `majority`, or your own as "module:Class"."""
+    onlinecm: OnlineCMSettings = OnlineCMSettings()
+    learner: str = "thompson"
+    """`thompson`, `cascade`, `local`, `global`, `ucb1`, `safe-experimentation`, `random`, or
+    your own as "module:Class"."""
+    exploration: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    """The paper's A, for `local` and `global`."""
+    error_cost: Price | dict[str, Price] | None = None
+    """What a wrong label costs: one figure (1 by default), or one for each true class."""
+    budget: Price | None = None
+    """A cap on the mean cost of an instance. It needs no `error_cost`."""
+    shadow: bool = False
+    """Ask every classifier, in its first variant, and report what skipping would have done."""
+
+    shards: int = Field(default=12, ge=1, le=limits.SHARDS)
+    """The most workers that can share the load. It cannot change later."""
+    max_in_flight: int | None = Field(default=None, ge=1)
+    """Instances assigned at once in one shard. By default, 1,000 for each second of the
+    `deadline`, over all shards; lower it for classifiers that manage fewer than 1,000 a second."""
+    commit_interval: DurationMs = Field(default="25ms", le=5_000)  # type: ignore[assignment]
+    """The least time between a worker's transactions."""
+    start: Literal["earliest", "latest"] = "earliest"
+    """Where a new pipeline begins on its input topics."""
+    state_dir: Path = Path(".consensor")
+    """The local store: a cache that may be deleted, and that workers may share."""
+    kafka: KafkaSettings = KafkaSettings()
+    topics: TopicSettings = TopicSettings()
+
+    _folder: Path = PrivateAttr(default_factory=Path.cwd)
+
+    @property
+    def folder(self) -> Path:
+        """Where the settings file is, and so where its modules are looked for first."""
+        return self._folder
+
+    def topic(self, role: str) -> str:
+        """The name of the topic with a role, such as "dead-letters"."""
+        renamed: str | None = getattr(self.topics, role.replace("-", "_"))
+        return renamed or f"{self.name}.{role.replace('_', '-')}"
+
+    @model_validator(mode="after")
+    def _check_concepts(self) -> Self:
+        if (self.classes is None) == (not self.concepts):
+            raise ValueError("set either `classes` or `concepts`")
+        if bool(self.concepts) != (self.rule is not None):
+            raise ValueError("`concepts` and `rule` go together")
+        for name, classifier in self.classifiers.items():
+            if classifier.concept not in (self.concepts or [None]):
+                known = ", ".join(self.concepts) or "none, as there are no `concepts`"
+                raise ValueError(f"classifiers.{name}.concept must be one of: {known}")
+        for concept in self.concepts or [None]:
+            kinds = {each.kind for each in self.classifiers.values() if each.concept == concept}
+            if "classifier" not in kinds:
+                whose = f"concept {concept}" if concept else "a pipeline"
+                raise ValueError(f"{whose} needs a classifier that is not a clusterer")
+        return self

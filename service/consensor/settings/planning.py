@@ -1,0 +1,124 @@
+"""From `Settings` to the engine's `Plan`."""
+
+import difflib
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, Final
+
+from consensor.errors import UserError
+from consensor.plugins import resolve
+from consensor.settings.classifiers import ClassifierSettings
+from consensor.settings.pipeline import Settings
+from consensor_models.aggregators import AGGREGATORS
+from consensor_models.arrays import NONE
+from consensor_models.ensemble import Classifier, Concept, Ensemble, Variant
+from consensor_models.labels import folded
+from consensor_models.learners import LEARNERS
+from consensor_models.rules import AllOf, AnyOf, PythonRule, Rule, WeightedSum
+from consensor_streams.engine import Plan
+from consensor_streams.engine.learning import Learning
+from consensor_streams.engine.vocabulary import Vocabulary
+
+_IN_FLIGHT_PER_SECOND: Final = 1_000
+
+
+def plan_of(settings: Settings) -> Plan:
+    """Raises `UserError` for settings that cannot work together."""
+    try:
+        plan = _plan(settings, _ensemble(settings))
+        Learning(plan)  # The models refuse what they cannot serve.
+    except ValueError as error:
+        raise UserError(str(error)) from None
+    return plan
+
+
+def _plan(settings: Settings, ensemble: Ensemble) -> Plan:
+    aggregator = _named("aggregator", settings.aggregator, AGGREGATORS, settings)
+    if settings.aggregator == "onlinecm":
+        aggregator = partial(aggregator, **settings.onlinecm.model_dump())
+    learner = _named("learner", settings.learner, LEARNERS, settings)
+    if settings.learner in ("local", "global"):
+        learner = partial(learner, exploration=settings.exploration)
+    if settings.assume_label is not None:
+        try:
+            Vocabulary(ensemble).true_label(settings.assume_label, [NONE] * len(ensemble.concepts))
+        except ValueError as error:
+            raise ValueError(f"`assume_label`: {error}") from None
+
+    has_choice = any(len(c.choices) > 1 and not c.chooses_self for c in ensemble.classifiers)
+    needs_telling = any(
+        each.chooses == "self"
+        or len(each.variants) > 1
+        or any(variant.runnable for variant in each.named_variants.values())
+        for each in settings.classifiers.values()
+    )
+    in_flight = _IN_FLIGHT_PER_SECOND * settings.deadline // 1_000 // settings.shards
+    return Plan(
+        ensemble=ensemble,
+        aggregator=aggregator,
+        learner=learner if has_choice else None,
+        assigns=needs_telling or (has_choice and not settings.shadow),
+        shards=settings.shards,
+        deadline_ms=settings.deadline,
+        feedback_window_ms=settings.feedback_window,
+        orphan_wait_ms=settings.orphan_wait,
+        max_in_flight=settings.max_in_flight or max(in_flight, 1),
+        feedback_sample=settings.feedback_sample,
+        assume_label=settings.assume_label,
+        revise=settings.revise,
+        shadow=settings.shadow,
+    )
+
+
+def _named(key: str, name: str, built_in: Mapping[str, Any], settings: Settings) -> Any:
+    if ":" in name:
+        return resolve(name, settings.folder)
+    if name not in built_in:
+        near = difflib.get_close_matches(name.lower(), built_in, 1)
+        advice = f"did you mean {near[0]}?" if near else f"choose from {', '.join(built_in)}"
+        raise ValueError(f"there is no {key} {name!r}; {advice}")
+    return built_in[name]
+
+
+def _ensemble(settings: Settings) -> Ensemble:
+    concepts = tuple(Concept(tuple(c.classes), name) for name, c in settings.concepts.items())
+    concepts = concepts or (Concept(tuple(settings.classes or ())),)
+    classifiers = tuple(_classifier(*named, settings) for named in settings.classifiers.items())
+    rule = _rule(settings)
+    error_cost = settings.error_cost
+    if isinstance(error_cost, dict):
+        error_cost = {folded(label): cost for label, cost in error_cost.items()}
+        if rule is None and set(error_cost) != set(concepts[0].class_names):
+            classes = ", ".join(concepts[0].class_names)
+            raise ValueError(f"`error_cost` needs one figure for each of the classes: {classes}")
+        if rule is not None:
+            for label in error_cost:
+                rule.code(label)  # Refuses a label that the rule cannot give.
+    return Ensemble(concepts, classifiers, rule, error_cost, settings.budget)
+
+
+def _classifier(name: str, given: ClassifierSettings, settings: Settings) -> Classifier:
+    chooses_self = given.chooses == "self"
+    skippable = settings.learner == "cascade" and not chooses_self and not given.sparse
+    return Classifier(
+        name,
+        variants=tuple(Variant(key, each.cost) for key, each in given.named_variants.items()),
+        concept=list(settings.concepts).index(given.concept) if given.concept else 0,
+        optional=skippable if given.optional is None else given.optional,
+        sparse=given.sparse,
+        clusters=given.clusters if given.kind == "clusterer" else 0,
+        chooses_self=chooses_self,
+    )
+
+
+def _rule(settings: Settings) -> Rule | None:
+    rule, classes = settings.rule, {name: c.classes for name, c in settings.concepts.items()}
+    if rule is None:
+        return None
+    if isinstance(rule, str):
+        return AllOf(classes) if rule == "all" else AnyOf(classes)
+    if rule.python is not None:
+        return PythonRule(classes, resolve(rule.python, settings.folder))
+    if rule.weights is None or rule.weights.keys() != classes.keys():
+        raise ValueError(f"`rule.weights` needs one weight for each of: {', '.join(classes)}")
+    return WeightedSum(classes, rule.weights, rule.threshold)

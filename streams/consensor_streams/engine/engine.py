@@ -1,0 +1,123 @@
+"""One worker's shards, and the models that serve them all."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from consensor_models.arrays import Ints
+from consensor_models.shares import Share
+from consensor_streams.engine.clock import Clock, Publications
+from consensor_streams.engine.events import Events
+from consensor_streams.engine.learning import Learning
+from consensor_streams.engine.lifecycle import Step
+from consensor_streams.engine.outputs import Outputs
+from consensor_streams.engine.plan import Plan
+from consensor_streams.engine.records import ASSIGNED, DECIDED, OPEN, ORPHAN, STATES, Codec, Layout
+from consensor_streams.engine.shard import Shard
+from consensor_streams.engine.snapshot import Snapshot
+from consensor_streams.engine.store import MemoryStore, Store
+from consensor_streams.engine.table import Table
+
+
+class StaleSnapshotError(LookupError):
+    """The store knows of a later snapshot than the one given."""
+
+
+class Engine:
+    """Runs some or all of a pipeline's shards. For other shards, or after a fault, build anew.
+
+    The shards of one engine commit together, so all that it learns is booked to one share:
+    that of its lowest shard, the `lead`. The pipeline's statistics are the sum of all shares.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        store: Store | None = None,
+        shards: Iterable[int] | None = None,
+        snapshots: Mapping[int, Snapshot] | None = None,
+    ) -> None:
+        """`snapshots` is the latest of every shard; a number that is no shard's adds its share."""
+        self.plan, self._store = plan, store or MemoryStore()
+        self._codec = Codec(Layout.of(plan.ensemble, plan.shadow))
+        numbers = sorted(range(plan.shards) if shards is None else shards)
+        self._shards = {n: Shard(n, self._store, self._codec.layout) for n in numbers}
+        self.lead = numbers[0]
+        self.learning = Learning(plan, journal=self._store.durable)
+        self._publications = Publications()
+        self._others: dict[int, Share] = {}
+        self._restore(snapshots or {})
+
+    def step(self, events: Events, clock: Clock) -> Outputs:
+        """Apply events, which must be of this engine's shards, and then let time pass."""
+        table = self.table()
+        cutoffs_ms = self._cutoffs_ms(clock)
+        step = Step(self.plan, self._shards, table, self.learning, clock.now_ms, cutoffs_ms)
+        outputs = step.run(events)
+        if table.ids:
+            table.save(self._shards)
+        if lesson := self.learning.count(outputs.accounts):
+            self._shards[self.lead].add_lesson(lesson)
+        for shard in self._shards.values():
+            shard.save()
+        return outputs
+
+    @property
+    def has_news(self) -> bool:
+        """Whether anything was learned since the last snapshot."""
+        return any(shard.has_lessons for shard in self._shards.values())
+
+    def snapshot(self) -> Snapshot:
+        """The lead's share. It replaces the lessons in the store, so commit both together."""
+        lead = self._shards[self.lead]
+        lead.ledger.snapshots += 1
+        for shard in self._shards.values():
+            shard.drop_lessons()
+            shard.save(force=shard is lead)
+        return Snapshot(self.learning.statistics.share(), lead.ledger.snapshots)
+
+    def receive(self, snapshots: Mapping[int, Snapshot]) -> None:
+        """Take in the newer snapshots of other shards."""
+        if others := {n: snapshot.share for n, snapshot in snapshots.items() if n != self.lead}:
+            self._others |= others
+            self.learning.statistics.set_others(self._others.values())
+
+    def keep_from(self) -> dict[int, int]:
+        """By shard, the `Store.position` below which its log may be trimmed once this commits."""
+        return {number: shard.keep_from() for number, shard in self._shards.items()}
+
+    def population(self) -> dict[str, int]:
+        """How many instances of this engine's shards are in each state."""
+        counts = np.sum([shard.ledger.population for shard in self._shards.values()], axis=0)
+        return dict(zip(STATES[1:], counts[1:].tolist(), strict=True))
+
+    def table(self) -> Table:
+        """An empty table over the store, in which instances can be looked up."""
+        return Table(self._codec, self._store, self.plan.shards)
+
+    def _restore(self, snapshots: Mapping[int, Snapshot]) -> None:
+        own = snapshots.get(self.lead, Snapshot(Share()))
+        if own.sequence < (needed := self._shards[self.lead].ledger.snapshots):
+            raise StaleSnapshotError(
+                f"shard {self.lead} needs snapshot {needed} of its statistics, not {own.sequence}"
+            )
+        self.learning.statistics.restore(own.share)
+        self.receive(snapshots)
+        for shard in self._shards.values():
+            for layout in shard.layouts:
+                self._codec.know(layout)
+            for lesson in shard.lessons():
+                self.learning.repeat(lesson, self._codec)
+
+    def _cutoffs_ms(self, clock: Clock) -> dict[int, Ints]:
+        plan = self.plan
+        votes_ms = np.full(plan.shards, clock.votes_through_ms)
+        opened_ms = votes_ms - plan.deadline_ms
+        self._publications.note(clock)
+        self._publications.forget_before(min(map(opened_ms.item, self._shards)))
+        return {
+            ORPHAN: votes_ms - plan.orphan_wait_ms,
+            OPEN: opened_ms,
+            ASSIGNED: self._publications.known_at(opened_ms),
+            DECIDED: np.minimum(votes_ms, clock.feedback_through_ms) - plan.feedback_window_ms,
+        }

@@ -1,0 +1,47 @@
+"""Which instance a record is about."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from consensor_models.labels import Label, as_text
+from consensor_streams.limits import ID_CHARACTERS
+from consensor_streams.messages import Id
+
+
+class _Identified(msgspec.Struct, gc=False):
+    id: Id = None
+
+
+_decode_id = msgspec.json.Decoder(_Identified).decode
+_decode_key = msgspec.json.Decoder(Label).decode
+
+
+def identify(keys: Sequence[bytes | None], values: Sequence[bytes | None]) -> list[str]:
+    """Each record's id, or "" if it has none that can be used; `EventReader` then says why.
+
+    >>> identify([b"k", b'"7"', b"k", None], [b'{"id": 7.0}', b"{}", b"{}", b"{}"])
+    ['7', '7', 'k', '']
+    """
+    ids = []
+    for key, value in zip(keys, values, strict=True):
+        try:
+            given = _decode_id(value or b"").id
+            if type(given) is not str:
+                given = _from_key(key) if given is None else as_text(given)
+        except (ValueError, RecursionError):
+            given = ""
+        ids.append(given if len(given) <= ID_CHARACTERS and "\0" not in given else "")
+    return ids
+
+
+def _from_key(key: bytes | None) -> str:
+    """A key is JSON if its producer's serializer made it so, and otherwise plain text."""
+    if not key:
+        return ""
+    try:
+        decoded = _decode_key(key)
+    except ValueError:
+        return key.decode()
+    # Text such as 12e345 happens to be a JSON number; only 7.0 for 7 is a respelling.
+    return key.decode() if isinstance(decoded, float) and b"e" in key.lower() else as_text(decoded)

@@ -1,0 +1,256 @@
+"""The models of a pipeline, and the only ways in which their statistics change.
+
+Those are `observe`, `teach`, `retract` and `count`. A `Lesson` records one step's calls to them,
+so a snapshot and the lessons since give the statistics back after a crash.
+"""
+
+from dataclasses import replace
+from typing import Final
+
+import msgspec
+import numpy as np
+
+from consensor_models.arrays import NONE
+from consensor_models.ensemble import Ensemble
+from consensor_models.learners.base import Calls, Choice, Rewards
+from consensor_models.regret import RegretEstimate
+from consensor_models.shares import Epoch
+from consensor_models.statistics import Statistics
+from consensor_streams.engine.batch import Batch
+from consensor_streams.engine.events import OUTCOMES, ROLES
+from consensor_streams.engine.fusion import Fusion, Verdict
+from consensor_streams.engine.judgement import Judgement
+from consensor_streams.engine.plan import Plan
+from consensor_streams.engine.records import Codec, Details
+from consensor_streams.engine.scoreboard import Accounts, Scoreboard
+from consensor_streams.messages import Regret, ShadowRecord, VariantRecord
+
+_CLOSED, _TAUGHT, _RETRACTED = range(3)
+
+
+class _Part(msgspec.Struct, array_like=True):
+    what: int
+    rows: bytes
+    details: dict[int, Details]
+
+
+class Lesson(msgspec.Struct):
+    parts: list[_Part]
+    outcomes: list[int]
+    extra_spend: dict[str, float]
+
+
+_decode_lesson: Final = msgspec.msgpack.Decoder(Lesson).decode
+
+
+class Learning:
+    def __init__(self, plan: Plan, journal: bool = False) -> None:
+        self._plan, self._journal = plan, journal
+        self._parts: list[msgspec.Raw] = []
+        self.statistics = statistics = Statistics()
+        self.scoreboard = Scoreboard(plan.ensemble, statistics.scope("scoreboard"))
+        self.fusion = Fusion(plan, statistics)
+        self._options = _first_variants(plan.ensemble) if plan.shadow else plan.ensemble
+        self.regret = RegretEstimate(self._options, statistics.scope("regret"))
+        self.learner = None
+        if plan.learner:
+            scope = statistics.scope("learner")
+            self.learner = plan.learner(self._options, scope, self.fusion.aggregators)
+        self._in_charge = None if plan.shadow else self.learner
+
+    @property
+    def stepwise(self) -> bool:
+        return self._in_charge is not None and self._in_charge.stepwise
+
+    def choose(self, batch: Batch) -> Choice:
+        if self._in_charge:
+            return self._in_charge.choose(batch.instances)
+        shape = batch.rows["variant"].shape
+        return Choice(np.zeros(shape, np.int16), np.ones(shape))
+
+    def follow_up(self, batch: Batch) -> Choice:
+        assert self._in_charge is not None
+        return self._in_charge.follow_up(batch.calls)
+
+    def decide(self, batch: Batch) -> Verdict:
+        """Fuse a batch's votes and write the result into its rows."""
+        verdict = self.fusion.decide(batch.calls, self._in_charge)
+        batch.rows["decided"] = verdict.decided
+        return verdict
+
+    def close(self, batch: Batch) -> Verdict:
+        """Observe and decide instances that close."""
+        self.statistics.count(instances=len(batch))
+        self.fusion.observe(batch.votes)
+        verdict = self.decide(batch)
+        if self._plan.shadow:
+            self._choose_on_paper(batch)
+        self._observe_calls(batch)
+        self._note(_CLOSED, batch)
+        return verdict
+
+    def teach(self, batch: Batch) -> Judgement:
+        """Learn from the feedback of instances that have a label; notes the epoch in the rows."""
+        epoch = self.statistics.epoch
+        batch.rows["taught_at"] = epoch.instances, epoch.rewards
+        self._note(_TAUGHT, batch)
+        with self.statistics.as_of(epoch):
+            return self._learn(batch)
+
+    def retract(self, batch: Batch) -> None:
+        """Take back what `teach` made of these rows."""
+        self._note(_RETRACTED, batch)
+        self._learn_again(batch, retracting=True)
+
+    def count(self, accounts: Accounts) -> bytes | None:
+        """End a step. Returns its lesson, if a journal is kept and there was anything to learn."""
+        if not (self._parts or accounts.outcomes.any()):
+            return None
+        self.scoreboard.count(accounts)
+        if not self._journal:
+            return None
+        spend = zip(self._plan.ensemble.names, accounts.extra_spend.tolist(), strict=True)
+        extra_spend = {name: amount for name, amount in spend if amount}
+        parts, self._parts = self._parts, []
+        outcomes = accounts.outcomes.ravel().tolist()
+        return msgspec.msgpack.encode(
+            {"parts": parts, "outcomes": outcomes, "extra_spend": extra_spend}
+        )
+
+    def repeat(self, stored: bytes, codec: Codec) -> None:
+        """Learn a lesson that the last snapshot does not hold."""
+        lesson, ensemble = _decode_lesson(stored), self._plan.ensemble
+        for part in lesson.parts:
+            batch = Batch(ensemble, codec.rows(part.rows, part.details), part.details)
+            if part.what == _CLOSED:
+                self.statistics.count(instances=len(batch))
+                self.fusion.observe(batch.votes)
+                self._observe_calls(batch)
+            else:
+                self._learn_again(batch, retracting=part.what == _RETRACTED)
+        outcomes = np.reshape(lesson.outcomes, (len(ROLES), len(OUTCOMES)))
+        spend = np.array([lesson.extra_spend.get(name, 0.0) for name in ensemble.names])
+        self.scoreboard.count(Accounts(outcomes, spend))
+
+    def report(self, now_ms: int) -> Regret:
+        """The whole pipeline's record, as far as the other workers' shares are known."""
+        board, classifiers = self.scoreboard, self._options.classifiers
+        best = self.learner.best_chain() if self.learner else [0] * len(classifiers)
+        records = zip(classifiers, self.regret.pulls(), self.regret.estimates(), strict=True)
+        instances = self.statistics.instances
+        shadow = ShadowRecord(
+            mean_cost=board.shadow_cost.value(),
+            accuracy=board.shadow_accuracy.value(),
+            saved=float(board.shadow_saving.sum),
+            lost=board.shadow_loss.value(),
+        )
+        return Regret(
+            time=now_ms,
+            instances=instances,
+            rewards=self.statistics.rewards,
+            mean_reward=board.reward.value(),
+            accuracy=board.accuracy.value(),
+            mean_cost=float(board.cost.sum.sum()) / instances if instances else None,
+            best_chain={
+                each.name: None if each.chooses_self else each.choices[choice]
+                for each, choice in zip(classifiers, best, strict=True)
+            },
+            estimated_regret=self.regret.cumulative(),
+            variants={
+                each.name: {
+                    name: VariantRecord(round(count), estimate)
+                    for name, count, estimate in zip(each.choices, pulls, estimates, strict=True)
+                }
+                for each, pulls, estimates in records
+            },
+            shadow=shadow if self._plan.shadow else None,
+        )
+
+    def _note(self, what: int, batch: Batch) -> None:
+        if self._journal:
+            part = _Part(what, batch.rows.tobytes(), batch.details)
+            self._parts.append(msgspec.Raw(msgspec.msgpack.encode(part)))
+
+    def _observe_calls(self, batch: Batch) -> None:
+        self.scoreboard.observe(batch)
+        calls = batch.calls
+        if self._plan.shadow:
+            batch = batch.where(batch.rows["shadow_step"].max(axis=1) >= 0)
+            calls = batch.calls_on_paper(batch.rows["shadow_step"].copy())
+            self.scoreboard.shadow_cost.add(calls.cost.sum(axis=1))
+            self.scoreboard.shadow_saving.add((batch.cost - calls.cost).sum(axis=1))
+        if len(calls):
+            self.regret.observe(calls)
+            if self.learner:
+                self.learner.observe(calls)
+
+    def _learn_again(self, batch: Batch, retracting: bool) -> None:
+        epochs, which = np.unique(batch.rows["taught_at"], axis=0, return_inverse=True)
+        for index, epoch in enumerate(epochs.tolist()):
+            with self.statistics.as_of(Epoch(*epoch), retracting=retracting):
+                self._learn(batch.where(which.ravel() == index))
+
+    def _learn(self, batch: Batch) -> Judgement:
+        self.statistics.count(rewards=len(batch))
+        judgement = Judgement(batch)
+        self.scoreboard.judge(judgement)
+        self.fusion.learn(batch.votes, judgement.rewards, batch.instances.key)
+        if self._plan.shadow:
+            self._learn_on_paper(judgement)
+        else:
+            # A true label that has since left the settings says nothing of the reward.
+            known = ~np.isnan(judgement.rewards.reward)
+            usable = judgement if known.all() else Judgement(batch.where(known))
+            self._reward(usable.batch.calls, usable.rewards)
+        return judgement
+
+    def _reward(self, calls: Calls, rewards: Rewards) -> None:
+        if len(calls):
+            self.regret.learn(calls, rewards)
+            if self.learner:
+                self.learner.learn(calls, rewards)
+
+    def _choose_on_paper(self, batch: Batch) -> None:
+        """Play the learner's steps on votes that are all in, showing it only what it asks for."""
+        rows, learner = batch.rows, self.learner
+        step = np.zeros(rows["step"].shape, np.int16)
+        if learner:
+            choice = learner.choose(batch.instances)
+            step[choice.variant < 0] = NONE
+            going = np.arange(len(batch))
+            while len(going):
+                rows["propensity"][going] = np.where(
+                    (step[going] < 0) | (step[going] == step.max()),
+                    choice.propensity,
+                    rows["propensity"][going],
+                )
+                if choice.note is not None:
+                    rows["note"][going] = choice.note
+                going = going[(step[going] == step.max()).any(axis=1)]
+                if not learner.stepwise:
+                    break
+                choice = learner.follow_up(batch.take(going).calls_on_paper(step[going]))
+                asked = (choice.variant >= 0) & (step[going] < 0)
+                if not asked.any():
+                    break
+                step[going] = np.where(asked, step.max() + 1, step[going])
+        rows["shadow_step"] = step
+        rows["shadow_decided"] = self.fusion.decide(batch.calls_on_paper(step), learner).decided
+
+    def _learn_on_paper(self, real: Judgement) -> None:
+        right = real.right_if(real.batch.rows["shadow_decided"])
+        known = ~np.isnan(right) & (real.batch.rows["shadow_step"] >= 0).any(axis=1)
+        batch, right = real.batch.where(known), right[known]
+        judgement = Judgement(batch)
+        weight = judgement.rewards.weight
+        self.scoreboard.shadow_accuracy.add(right, weight)
+        self.scoreboard.shadow_loss.add(judgement.right - right, weight)
+        calls = batch.calls_on_paper(batch.rows["shadow_step"].copy())
+        reward = judgement.reward_if(right, calls.cost)
+        self._reward(calls, replace(judgement.rewards, reward=reward))
+
+
+def _first_variants(ensemble: Ensemble) -> Ensemble:
+    """What is left to choose from when only each classifier's first variant ever runs."""
+    classifiers = (replace(each, variants=each.variants[:1]) for each in ensemble.classifiers)
+    return replace(ensemble, classifiers=tuple(classifiers))

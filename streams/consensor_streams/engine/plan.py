@@ -1,0 +1,37 @@
+"""All that the engine needs to know of a pipeline."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from consensor_models.aggregators.base import Aggregator
+from consensor_models.ensemble import Ensemble
+from consensor_models.labels import Label
+from consensor_models.learners.base import Learner
+from consensor_models.statistics import Statistics
+
+AggregatorFactory = Callable[[Ensemble, Statistics], Aggregator]
+LearnerFactory = Callable[[Ensemble, Statistics, Sequence[Aggregator]], Learner]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Durations are in the clock's unit: milliseconds live, instances in a replay."""
+
+    ensemble: Ensemble
+    aggregator: AggregatorFactory
+    learner: LearnerFactory | None = None
+    """With none, every classifier is asked, in its first variant."""
+    assigns: bool = False
+    """Classifiers wait for assignments, so only its instance record opens an instance."""
+    shards: int = 1
+    deadline_ms: int = 2_000
+    feedback_window_ms: int = 86_400_000
+    orphan_wait_ms: int = 60_000
+    max_in_flight: int = 2**31
+    """Assigned and not yet closed, in one shard."""
+    feedback_sample: float = 1.0
+    """The fraction of closed instances whose detail is kept; of the rest, only the id."""
+    assume_label: Label | None = None
+    revise: bool = False
+    shadow: bool = False
+    """Everyone is asked; the learner makes its choices afterwards, on paper."""

@@ -1,0 +1,199 @@
+"""From the JSON of input records to `Events`. Bad input is data: it comes back as rejections."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from consensor_models.arrays import NONE
+from consensor_models.ensemble import Ensemble
+from consensor_models.labels import as_text
+from consensor_streams import limits
+from consensor_streams.engine.events import (
+    ABSTAINED,
+    CORRECT,
+    FAILED,
+    LABEL,
+    REWARD,
+    ROLES,
+    VOTED,
+    Events,
+    FeedbackEvents,
+    InstanceEvents,
+    PredictionEvents,
+    Role,
+)
+from consensor_streams.engine.vocabulary import InvalidRecordError, Vocabulary
+from consensor_streams.messages import Feedback, Instance, Prediction
+
+# Not strict, so that "0.9" is a number where a number belongs.
+_DECODERS: dict[Role, Callable[[bytes], Any]] = {
+    "instances": msgspec.json.Decoder(Instance, strict=False).decode,
+    "predictions": msgspec.json.Decoder(Prediction, strict=False).decode,
+    "feedback": msgspec.json.Decoder(Feedback, strict=False).decode,
+}
+_NAN = float("nan")
+_STRINGS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+
+
+class Rejection(NamedTuple):
+    position: int
+    reason: str
+    """One of a few fixed words, fit for a metric's label."""
+    message: str
+
+
+class EventReader:
+    """Collects the valid records of one step.
+
+    >>> reader = EventReader(Ensemble.of(["ham", "spam"], ["rules"]))
+    >>> reader.read("predictions", ["7"], [b'{"classifier": "rules", "label": "eggs"}'])
+    [Rejection(position=0, reason='unknown_class', message="'eggs' is not one of: ham, spam")]
+    """
+
+    def __init__(self, ensemble: Ensemble) -> None:
+        self._vocabulary = Vocabulary(ensemble)
+        self._add: dict[Role, Callable[[str, Any], None]] = {
+            "instances": self._add_instance,
+            "predictions": self._add_prediction,
+            "feedback": self._add_feedback,
+        }
+        self._default_classifier: str | None = None
+        self._clear()
+
+    def read(
+        self,
+        role: Role,
+        ids: Sequence[str],
+        values: Sequence[bytes | None],
+        classifier: str | None = None,
+    ) -> list[Rejection]:
+        """Take in records whose `ids` came from `identify`.
+
+        `classifier` is whose topic this is, for predictions that name none.
+        """
+        decode, add, rejections = _DECODERS[role], self._add[role], []
+        self._default_classifier = classifier
+        for position, (id_, value) in enumerate(zip(ids, values, strict=True)):
+            try:
+                if not value or len(value) > 2 * limits.NESTING:
+                    value = _within_limits(value)
+                message = decode(value)
+                if not id_:
+                    raise _id_problem(message.id)
+                add(id_, message)
+            except InvalidRecordError as error:
+                rejections.append(Rejection(position, error.reason, str(error)))
+            except msgspec.ValidationError as error:
+                rejections.append(Rejection(position, "invalid_field", str(error)))
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+                rejections.append(Rejection(position, "not_json", str(error)))
+        if rejections:
+            self.refuse(role, len(rejections))
+        return rejections
+
+    def refuse(self, role: Role, count: int) -> None:
+        """Count records that were found invalid before they came here."""
+        self._invalid[role] += count
+
+    def take(self) -> Events:
+        """All that was read since the last call."""
+        instances = predictions = feedback = None
+        if rows := self._rows["instances"]:
+            ids, data, context = zip(*rows, strict=True)
+            instances = InstanceEvents(ids, data, context if any(context) else None)
+        if rows := self._rows["predictions"]:
+            ids, *columns = zip(*rows, strict=True)
+            who, variant, answer, label = np.array(columns[:4], np.int16)
+            confidence, cost = np.array(columns[4:], float)
+            predictions = PredictionEvents(
+                ids, who, variant, answer, label, confidence, cost, self._soft, self._clusters
+            )
+        if rows := self._rows["feedback"]:
+            ids, *columns = zip(*rows, strict=True)
+            feedback = FeedbackEvents(ids, *map(np.array, columns))
+        events = Events(instances, predictions, feedback, self._invalid)
+        self._clear()
+        return events
+
+    def _clear(self) -> None:
+        self._rows: dict[Role, list[tuple[Any, ...]]] = {role: [] for role in ROLES}
+        self._soft: dict[int, bytes] = {}
+        self._clusters: dict[int, str] = {}
+        self._invalid: Counter[Role] = Counter()
+
+    def _add_instance(self, id_: str, instance: Instance) -> None:
+        data = bytes(instance.data)
+        if not data.isascii():
+            data.decode()  # Raw JSON is not checked, and this goes out again in assignments.
+        context = "" if instance.context is None else as_text(instance.context)
+        self._rows["instances"].append((id_, data, context))
+
+    def _add_prediction(self, id_: str, prediction: Prediction) -> None:
+        name, given = prediction.classifier, prediction.label
+        voter = self._vocabulary.voter(self._default_classifier if name is None else name)
+        variant = NONE if prediction.variant is None else voter.variant(prediction.variant)
+        confidence = _NAN if prediction.confidence is None else prediction.confidence
+        cost = _NAN if prediction.cost is None else prediction.cost
+        rows, answer, label = self._rows["predictions"], VOTED, NONE
+
+        if prediction.error:
+            answer, confidence = FAILED, _NAN
+        elif given is not None and given is not msgspec.UNSET:
+            label = voter.label(given)
+            if voter.clusters:
+                self._clusters[len(rows)] = as_text(given)
+        if answer == VOTED and not (prediction.probabilities is None and prediction.score is None):
+            soft = voter.probabilities(prediction.probabilities, prediction.score)
+            label = soft.index(max(soft)) if label == NONE else label
+            confidence = soft[label] if prediction.confidence is None else confidence
+            self._soft[len(rows)] = soft.tobytes()
+        elif answer == VOTED and label == NONE:
+            if given is msgspec.UNSET:
+                problem = "a prediction needs a label, probabilities, a score or an error"
+                raise InvalidRecordError("no_answer", problem)
+            answer, confidence = ABSTAINED, _NAN
+        rows.append((id_, voter.index, variant, answer, label, confidence, cost))
+
+    def _add_feedback(self, id_: str, feedback: Feedback) -> None:
+        truth = self._vocabulary.truth(feedback.concepts or {})
+        said = [x for x in (feedback.label, feedback.correct, feedback.reward) if x is not None]
+        if len(said) > 1 or (not said and NONE in truth):
+            problem = "feedback needs exactly one of label, correct and reward"
+            raise InvalidRecordError("no_answer", problem)
+        if feedback.reward is not None:
+            kind, value = REWARD, feedback.reward
+        elif feedback.correct is not None:
+            kind, value = CORRECT, float(feedback.correct)
+        else:
+            kind, (value, truth) = LABEL, self._vocabulary.true_label(feedback.label, truth)
+        weight = 1.0 if feedback.weight is None else feedback.weight
+        time = _NAN if feedback.time is None else feedback.time
+        self._rows["feedback"].append((id_, kind, value, truth, weight, time))
+
+
+def _within_limits(value: bytes | None) -> bytes:
+    if not value:
+        raise InvalidRecordError("not_json", "the record has no value")
+    if len(value) > limits.RECORD_BYTES:
+        problem = f"the record has {len(value):,} bytes; the limit is {limits.RECORD_BYTES:,}"
+        raise InvalidRecordError("too_large", problem)
+    if value.count(b"[") + value.count(b"{") > limits.NESTING:
+        brackets = np.frombuffer(_STRINGS.sub(b"", value).translate(None, _NOT_BRACKETS), np.uint8)
+        opens = (brackets == ord("[")) | (brackets == ord("{"))
+        if np.cumsum(np.where(opens, 1, -1)).max(initial=0) > limits.NESTING:
+            problem = f"the record's nesting is deeper than the limit of {limits.NESTING}"
+            raise InvalidRecordError("too_deep", problem)
+    return value
+
+
+def _id_problem(given: object) -> InvalidRecordError:
+    if given is None:
+        problem = "the value has no id, and the record key is not a usable one"
+    else:
+        problem = f"an id has from 1 to {limits.ID_CHARACTERS} characters, none of them NUL"
+    return InvalidRecordError("invalid_id", problem)

@@ -1,0 +1,147 @@
+"""A shard's bookkeeping: its counters, its layouts, and what is due when.
+
+It is all kept in the store, beside the instances, so taking over a shard reads a few keys.
+"""
+
+from collections.abc import Sequence
+from typing import Final
+
+import msgspec
+
+from consensor_models.shares import check_version
+from consensor_streams.engine.records import ASSIGNED, DECIDED, OPEN, ORPHAN, QUEUED, STATES, Layout
+from consensor_streams.engine.store import Store
+
+FORMAT_VERSION: Final = 1
+"""Of all that the engine puts in the store."""
+
+WAITING_STATES: Final = (ORPHAN, QUEUED, OPEN, ASSIGNED, DECIDED)
+_LESSONS: Final = len(STATES)
+_IDS_PER_ENTRY: Final = 512
+_LEDGER_KEY, _LAYOUTS_KEY = "\0ledger", "\0layouts"
+
+
+class Entry(msgspec.Struct, array_like=True):
+    """Instances that entered a state together, or one step's lesson."""
+
+    since_ms: int
+    position: int
+    """Where the store's log stood then: nothing before it is needed for these instances."""
+    ids: list[str]
+    lesson: bytes = b""
+
+
+class Ledger(msgspec.Struct):
+    version: int = FORMAT_VERSION
+    period: int = 0
+    snapshots: int = 0
+    population: list[int] = msgspec.field(default_factory=lambda: [0] * len(STATES))
+    """How many instances are in each state."""
+    heads: list[int] = msgspec.field(default_factory=lambda: [0] * (_LESSONS + 1))
+    tails: list[int] = msgspec.field(default_factory=lambda: [0] * (_LESSONS + 1))
+
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode_entry = msgspec.msgpack.Decoder(Entry).decode
+
+
+class Shard:
+    """Each waiting state has a queue of entries, oldest first; one more holds the lessons.
+
+    An instance stays in a queue when it leaves the state, so whoever takes it looks again.
+    """
+
+    def __init__(self, number: int, store: Store, layout: Layout) -> None:
+        self.number, self._store = number, store
+        ledger, layouts = store.get(number, [_LEDGER_KEY, _LAYOUTS_KEY])
+        if ledger:
+            check_version(f"the state of shard {number}", ledger, FORMAT_VERSION)
+        self.ledger = msgspec.msgpack.decode(ledger, type=Ledger) if ledger else Ledger()
+        self.layouts = msgspec.msgpack.decode(layouts, type=list[Layout]) if layouts else []
+        self._layouts_saved = layout.tag in (each.tag for each in self.layouts)
+        if not self._layouts_saved:
+            self.layouts.append(layout)
+        self.changes: dict[str, bytes | None] = {}
+        """Written by `save`."""
+        self._fronts: dict[int, Entry] = {}
+
+    def push(self, state: int, since_ms: int, ids: Sequence[str]) -> None:
+        position = self._store.position(self.number)
+        for start in range(0, len(ids), _IDS_PER_ENTRY):
+            self._append(state, Entry(since_ms, position, [*ids[start : start + _IDS_PER_ENTRY]]))
+
+    def is_due(self, state: int, cutoff_ms: int) -> bool:
+        front = self._front(state)
+        return front is not None and front.since_ms <= cutoff_ms
+
+    def take(self, state: int, cutoff_ms: int, most: int) -> list[str]:
+        """The first ids that entered a state by the cutoff."""
+        ids: list[str] = []
+        while len(ids) < most and (front := self._front(state)) and front.since_ms <= cutoff_ms:
+            room = most - len(ids)
+            ids += front.ids[:room]
+            front.ids = front.ids[room:]
+            if front.ids:
+                self.changes[_entry_key(state, self.ledger.heads[state])] = _encode(front)
+            else:
+                self._drop_front(state)
+        return ids
+
+    def add_lesson(self, lesson: bytes) -> None:
+        self._append(_LESSONS, Entry(0, self._store.position(self.number), [], lesson))
+
+    def lessons(self) -> list[bytes]:
+        """What was learned since the last snapshot."""
+        numbers = range(self.ledger.heads[_LESSONS], self.ledger.tails[_LESSONS])
+        return [self._entry(_LESSONS, number).lesson for number in numbers]
+
+    @property
+    def has_lessons(self) -> bool:
+        return self.ledger.heads[_LESSONS] < self.ledger.tails[_LESSONS]
+
+    def drop_lessons(self) -> None:
+        while self.has_lessons:
+            self._drop_front(_LESSONS)
+
+    def keep_from(self) -> int:
+        """The position in the store's log before which nothing is needed, once this commits."""
+        fronts = filter(None, map(self._front, (*WAITING_STATES, _LESSONS)))
+        oldest = min([self._store.position(self.number), *(front.position for front in fronts)])
+        self._layouts_saved = False
+        self.save(force=True)
+        return oldest
+
+    def save(self, force: bool = False) -> None:
+        if not (self.changes or force):
+            return
+        if not self._layouts_saved:
+            self.changes[_LAYOUTS_KEY], self._layouts_saved = _encode(self.layouts), True
+        self.changes[_LEDGER_KEY] = _encode(self.ledger)
+        self._store.put(self.number, self.changes)
+        self.changes = {}
+
+    def _append(self, queue: int, entry: Entry) -> None:
+        self.changes[_entry_key(queue, self.ledger.tails[queue])] = _encode(entry)
+        self.ledger.tails[queue] += 1
+
+    def _front(self, queue: int) -> Entry | None:
+        head = self.ledger.heads[queue]
+        if queue not in self._fronts and head < self.ledger.tails[queue]:
+            self._fronts[queue] = self._entry(queue, head)
+        return self._fronts.get(queue)
+
+    def _drop_front(self, queue: int) -> None:
+        self.changes[_entry_key(queue, self.ledger.heads[queue])] = None
+        self.ledger.heads[queue] += 1
+        self._fronts.pop(queue, None)
+
+    def _entry(self, queue: int, number: int) -> Entry:
+        key = _entry_key(queue, number)
+        stored = self.changes.get(key) or self._store.get(self.number, [key])[0]
+        if stored is None:
+            raise LookupError(f"the state of shard {self.number} lacks its entry {key[1:]}")
+        return _decode_entry(stored)
+
+
+def _entry_key(queue: int, number: int) -> str:
+    return f"\0{queue}/{number:012x}"

@@ -1,0 +1,21 @@
+"""The stated limits. Input past one is refused with a message that names it."""
+
+from typing import Final
+
+RECORD_BYTES: Final = 2**20
+"""The largest input record: what Kafka accepts by default."""
+
+NESTING: Final = 128
+"""Arrays and objects inside one another, in an input record."""
+
+ID_CHARACTERS: Final = 512
+CONTEXT_CHARACTERS: Final = 256
+CLASSES: Final = 2_000
+CLASSIFIERS: Final = 2_000
+VARIANTS: Final = 100
+"""Of one classifier."""
+
+SHARDS: Final = 1_024
+
+MAGNITUDE: Final = 1e15
+"""Of a cost, a reward, a weight or a time, so that sums of squares stay finite."""

@@ -1,0 +1,154 @@
+"""The JSON values of the public topics. Times are Unix milliseconds."""
+
+from typing import Annotated
+
+from msgspec import UNSET, Meta, Raw, Struct, UnsetType
+
+from consensor_models.labels import Label
+from consensor_streams.limits import CONTEXT_CHARACTERS, MAGNITUDE
+
+Id = Annotated[
+    str | int | float | bool | None,
+    Meta(description='7, 7.0 and "7" are the same. If it is absent, the record key stands in.'),
+]
+Probability = Annotated[float, Meta(ge=0, le=1)]
+Amount = Annotated[float, Meta(ge=0, le=MAGNITUDE)]
+
+
+class Instance(Struct, omit_defaults=True, gc=False):
+    """One thing to label."""
+
+    id: Id = None
+    data: Annotated[Raw, Meta(description="Any JSON, handed to the classifiers.")] = Raw()
+    context: Annotated[
+        Annotated[str, Meta(max_length=CONTEXT_CHARACTERS)] | int | bool | None,
+        Meta(description="A segment that may learn a chain of its own."),
+    ] = None
+
+
+class Prediction(Struct, omit_defaults=True, gc=False):
+    """A classifier's answer: `label`, `probabilities`, `score` or `error`."""
+
+    id: Id = None
+    classifier: str | int | None = None
+    variant: Annotated[str | int | None, Meta(description="By default, the assigned one.")] = None
+    label: Annotated[Label | None, Meta(description="The vote; null abstains.")] | UnsetType = UNSET
+    confidence: Probability | None = None
+    probabilities: Annotated[
+        dict[str, Amount] | None,
+        Meta(description="By class. What is left of 1 goes to the classes not named."),
+    ] = None
+    score: Annotated[
+        Probability | None, Meta(description="With two classes: the probability of the second.")
+    ] = None
+    error: Annotated[str | None, Meta(description="Why there is no vote.")] = None
+    cost: Annotated[Amount | None, Meta(description="By default, the variant's cost.")] = None
+
+
+class Feedback(Struct, omit_defaults=True, gc=False):
+    """What turned out to be true: one of `label`, `correct` and `reward`."""
+
+    id: Id = None
+    label: Annotated[Label | None, Meta(description="The true label.")] = None
+    correct: Annotated[bool | None, Meta(description="Whether the consensus was right.")] = None
+    reward: Annotated[
+        Annotated[float, Meta(ge=-MAGNITUDE, le=MAGNITUDE)] | None,
+        Meta(description="Final: the cost is already taken off."),
+    ] = None
+    concepts: Annotated[
+        dict[str, Label] | None, Meta(description="The true label of each concept.")
+    ] = None
+    weight: Annotated[Amount | None, Meta(description="How much it counts; 1 by default.")] = None
+    time: Annotated[
+        Amount | None, Meta(description="Of two different feedbacks, the later one stands.")
+    ] = None
+
+
+class Assignment(Struct, omit_defaults=True, gc=False):
+    """The classifiers that are asked about an instance in one step."""
+
+    id: str
+    shard: int
+    period: Annotated[int, Meta(description="The instance's number in its shard, from 1.")]
+    step: Annotated[int, Meta(description="From 0; only a cascade takes more than one.")]
+    variants: Annotated[
+        dict[str, str | None], Meta(description="By classifier; null if it chooses for itself.")
+    ]
+    propensities: Annotated[
+        dict[str, float], Meta(description="By classifier: the probability that its choice had.")
+    ]
+    deadline: Annotated[int, Meta(description="An answer may be too late after this time.")]
+    data: Annotated[Raw, Meta(description="The instance's data.")] = Raw()
+
+
+class ConceptConsensus(Struct, gc=False):
+    """The answer to one of several concepts."""
+
+    label: Label | None
+    confidence: float
+
+
+class Consensus(Struct, omit_defaults=True, gc=False):
+    """The one label of an instance."""
+
+    id: str
+    revision: Annotated[int, Meta(description="0, unless a late prediction changed the label.")]
+    label: Annotated[Label | None, Meta(description="Null if there was no vote.")]
+    confidence: Annotated[float, Meta(description="The label's probability; 0 if it is null.")]
+    probabilities: dict[str, float]
+    votes: dict[str, Label]
+    missing: Annotated[list[str], Meta(description="Who was expected and gave no vote.")]
+    closed_by: Annotated[str, Meta(description='"complete" or "deadline"; more may be added.')]
+    cost: float
+    time: int
+    concepts: dict[str, ConceptConsensus] | None = None
+    variants: Annotated[dict[str, str] | None, Meta(description="The chain that ran.")] = None
+    path: Annotated[list[list[str]] | None, Meta(description="Whom each step asked.")] = None
+    imputed: Annotated[
+        dict[str, Label] | None, Meta(description="What the missing would likely have said.")
+    ] = None
+
+
+class Reward(Struct, gc=False):
+    """An instance's overall reward, for classifiers that choose for themselves.
+
+    A second one with the same id replaces the first.
+    """
+
+    id: str
+    shard: int
+    period: int
+    reward: float
+
+
+class VariantRecord(Struct):
+    """How one variant has fared."""
+
+    pulls: int
+    estimate: Annotated[float | None, Meta(description="Its mean reward; null while unknown.")]
+
+
+class ShadowRecord(Struct):
+    """What the learner would have done, had it been in charge."""
+
+    mean_cost: float | None
+    accuracy: float | None
+    saved: Annotated[float, Meta(description="The cost that it would have saved, in total.")]
+    lost: Annotated[
+        float | None, Meta(description="The accuracy that it would have lost; below 0 if gained.")
+    ]
+
+
+class Regret(Struct, omit_defaults=True):
+    """The whole pipeline's record so far. A mean is null until there is something to average."""
+
+    time: int
+    instances: int
+    rewards: int
+    mean_reward: float | None
+    accuracy: float | None
+    mean_cost: float | None
+    best_chain: dict[str, str | None]
+    estimated_regret: Annotated[float, Meta(description="Cumulative, and an estimate.")]
+    variants: dict[str, dict[str, VariantRecord]]
+    shadow: ShadowRecord | None = None
