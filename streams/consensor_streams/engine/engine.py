@@ -41,7 +41,7 @@ class Engine:
         self.plan, self._store = plan, store or MemoryStore()
         self._codec = Codec(Layout.of(plan.ensemble, plan.shadow))
         numbers = sorted(range(plan.shards) if shards is None else shards)
-        self._shards = {n: Shard(n, self._store, self._codec.layout) for n in numbers}
+        self._shards = {n: Shard(n, self._store, self._codec) for n in numbers}
         self.lead = numbers[0]
         self.learning = Learning(plan, journal=self._store.durable)
         self._publications = Publications()
@@ -104,8 +104,6 @@ class Engine:
         self.learning.statistics.restore(own.share)
         self.receive(snapshots)
         for shard in self._shards.values():
-            for layout in shard.layouts:
-                self._codec.know(layout)
             for lesson in shard.lessons():
                 self.learning.repeat(lesson, self._codec)
 

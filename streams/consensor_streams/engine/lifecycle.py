@@ -146,7 +146,8 @@ class Step:
             self._enter(at, OPEN)
             self._number(at)
             expected = np.where(self.plan.ensemble.sparse, NONE, 0)
-            rows["step"][at], rows["variant"][at] = expected, expected
+            rows["step"][at] = expected
+            rows["variant"][at] = np.maximum(rows["variant"][at], expected)
 
     def _receive_predictions(self, events: PredictionEvents) -> None:
         at, who = self.table.find(events.ids), events.classifier.astype(np.intp)

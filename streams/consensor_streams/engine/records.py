@@ -87,10 +87,6 @@ class Layout(msgspec.Struct):
         return cls(columns, {each.name: classes[each.concept] for each in ensemble.classifiers})
 
     @property
-    def tag(self) -> bytes:
-        return xxh32_digest(msgspec.msgpack.encode(self))
-
-    @property
     def dtype(self) -> np.dtype[Any]:
         return np.dtype([(name, c.dtype, c.shape) for name, c in self.columns.items()])
 
@@ -99,7 +95,8 @@ class Codec:
     """Reads rows of any known layout, as rows of today's."""
 
     def __init__(self, layout: Layout) -> None:
-        self.layout, self.tag, self.dtype = layout, layout.tag, layout.dtype
+        self.layout, self.dtype = layout, layout.dtype
+        self.tag = xxh32_digest(msgspec.msgpack.encode(layout))
         self._known = {self.tag: (layout, self.dtype)}
         blank = np.zeros(1, self.dtype)
         for name, column in layout.columns.items():
@@ -109,8 +106,8 @@ class Codec:
         blank["state"] = BARE
         self.bare = blank.tobytes()
 
-    def know(self, layout: Layout) -> None:
-        self._known[layout.tag] = layout, layout.dtype
+    def know(self, layouts: Mapping[bytes, Layout]) -> None:
+        self._known |= {tag: (layout, layout.dtype) for tag, layout in layouts.items()}
 
     def width(self, tag: bytes) -> int:
         return self._known[tag][1].itemsize

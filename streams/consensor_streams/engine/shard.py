@@ -9,7 +9,16 @@ from typing import Final
 import msgspec
 
 from consensor_models.shares import check_version
-from consensor_streams.engine.records import ASSIGNED, DECIDED, OPEN, ORPHAN, QUEUED, STATES, Layout
+from consensor_streams.engine.records import (
+    ASSIGNED,
+    DECIDED,
+    OPEN,
+    ORPHAN,
+    QUEUED,
+    STATES,
+    Codec,
+    Layout,
+)
 from consensor_streams.engine.store import Store
 
 FORMAT_VERSION: Final = 1
@@ -51,16 +60,16 @@ class Shard:
     An instance stays in a queue when it leaves the state, so whoever takes it looks again.
     """
 
-    def __init__(self, number: int, store: Store, layout: Layout) -> None:
+    def __init__(self, number: int, store: Store, codec: Codec) -> None:
         self.number, self._store = number, store
         ledger, layouts = store.get(number, [_LEDGER_KEY, _LAYOUTS_KEY])
         if ledger:
             check_version(f"the state of shard {number}", ledger, FORMAT_VERSION)
         self.ledger = msgspec.msgpack.decode(ledger, type=Ledger) if ledger else Ledger()
-        self.layouts = msgspec.msgpack.decode(layouts, type=list[Layout]) if layouts else []
-        self._layouts_saved = layout.tag in (each.tag for each in self.layouts)
-        if not self._layouts_saved:
-            self.layouts.append(layout)
+        self._layouts = msgspec.msgpack.decode(layouts, type=dict[bytes, Layout]) if layouts else {}
+        codec.know(self._layouts)
+        self._layouts_saved = codec.tag in self._layouts
+        self._layouts[codec.tag] = codec.layout
         self.changes: dict[str, bytes | None] = {}
         """Written by `save`."""
         self._fronts: dict[int, Entry] = {}
@@ -115,7 +124,7 @@ class Shard:
         if not (self.changes or force):
             return
         if not self._layouts_saved:
-            self.changes[_LAYOUTS_KEY], self._layouts_saved = _encode(self.layouts), True
+            self.changes[_LAYOUTS_KEY], self._layouts_saved = _encode(self._layouts), True
         self.changes[_LEDGER_KEY] = _encode(self.ledger)
         self._store.put(self.number, self.changes)
         self.changes = {}

@@ -1,0 +1,115 @@
+"""An engine behind JSON records, with commits and crashes, and no broker."""
+
+import copy
+import json
+
+import msgspec
+
+from consensor.settings import plan_of, settings_from
+from consensor_streams.engine import Clock, Engine, MemoryStore
+from consensor_streams.engine.events import OUTCOMES, ROLES
+from consensor_streams.engine.identity import identify
+from consensor_streams.engine.reader import EventReader
+from consensor_streams.engine.snapshot import Snapshot
+
+BASE = {
+    "name": "test",
+    "classes": ["ham", "spam"],
+    "aggregator": "majority",
+    "learner": "random",
+    "shards": 3,
+    "classifiers": {"a": {}, "b": {}, "c": {}},
+}
+
+
+def plan(**settings):
+    return plan_of(settings_from({k: v for k, v in (BASE | settings).items() if v is not None}))
+
+
+class LogStore(MemoryStore):
+    """Remembers at which position of its log each key was last written, so it can be trimmed."""
+
+    durable = True
+
+    def __init__(self):
+        super().__init__()
+        self.written_at, self.end = {}, 0
+
+    def put(self, shard, changes):
+        super().put(shard, changes)
+        self.written_at.update(dict.fromkeys(((shard, key) for key in changes), self.end))
+        self.end += 1
+
+    def position(self, shard):
+        return self.end
+
+    def trim(self, keep_from):
+        for shard, position in keep_from.items():
+            values = self.shards[shard]
+            for key in [key for key in values if self.written_at[shard, key] < position]:
+                del values[key]
+
+
+def as_json(messages):
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not JSON")
+
+    return json.loads(msgspec.json.encode(messages), parse_constant=refuse)
+
+
+class Pipeline:
+    def __init__(self, **settings):
+        self.now_ms = 1_000_000
+        self.store, self.snapshots = LogStore(), {}
+        self.assignments, self.consensus, self.rewards, self.rejections = [], [], [], []
+        self._settings = settings
+        self.restart()
+
+    def restart(self, **changes):
+        self._settings |= changes
+        self.plan = plan(**self._settings)
+        snapshots = {shard: Snapshot.decode(data) for shard, data in self.snapshots.items()}
+        self.engine = Engine(self.plan, self.store, snapshots=snapshots)
+        self._reader = EventReader(self.plan.ensemble)
+
+    def snapshot(self):
+        self.snapshots[self.engine.lead] = self.engine.snapshot().encode()
+
+    def clone(self):
+        other = copy.copy(self)
+        other.store = copy.deepcopy(self.store)
+        other.restart()
+        return other
+
+    def write(self, role, *values, key=None):
+        values = [json.dumps(v).encode() if isinstance(v, dict) else v for v in values]
+        self.rejections += self._reader.read(role, identify([key] * len(values), values), values)
+
+    def send(self, role, *values, key=None):
+        self.write(role, *values, key=key)
+        self.step()
+
+    def vote(self, id_, **labels):
+        votes = [{"id": id_, "classifier": name, "label": x} for name, x in labels.items()]
+        self.send("predictions", *votes)
+
+    def wait(self, ms):
+        self.now_ms += ms
+        self.step()
+
+    def step(self, clock=None):
+        unfinished = True
+        while unfinished:
+            outputs = self.engine.step(self._reader.take(), clock or Clock.at(self.now_ms))
+            self.assignments += as_json(outputs.assignments())
+            self.consensus += as_json(outputs.consensus())
+            self.rewards += as_json(outputs.rewards())
+            unfinished = outputs.unfinished
+
+    @property
+    def regret(self):
+        return as_json(self.engine.learning.report(self.now_ms))
+
+    def outcomes(self, role):
+        counts = self.engine.learning.scoreboard.outcomes.total()[ROLES.index(role)]
+        return {outcome: count for outcome, count in zip(OUTCOMES, counts, strict=True) if count}
