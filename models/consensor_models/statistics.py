@@ -205,6 +205,11 @@ class Statistics:
         return self._clock.epoch
 
     @property
+    def retracting(self) -> bool:
+        """Whether additions now take back an earlier lesson; see `as_of`."""
+        return self._clock.retracting
+
+    @property
     def merges(self) -> int:
         """Rises whenever totals change other than through `add`: time to fit again."""
         return self._clock.merges

@@ -7,6 +7,8 @@ from typing import Any, Final
 import click
 
 from consensor.errors import UserError
+from consensor_models.shares import NewerFormatError
+from consensor_streams.errors import ClusterError
 
 _COMMANDS: Final = (
     *("demo", "replay", "simulate"),
@@ -32,7 +34,7 @@ class _Commands(click.Group):
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         try:
             return super().invoke(ctx)
-        except UserError as error:
+        except (UserError, ClusterError, NewerFormatError) as error:
             raise click.ClickException(" ".join(str(error).splitlines())) from None
 
 

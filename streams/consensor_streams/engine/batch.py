@@ -57,8 +57,7 @@ class Batch:
     @cached_property
     def voted(self) -> Bools:
         """(instances,): someone named a class. Without that there is no label and no lesson."""
-        voted = np.asarray((self.votes.present & ~self.ensemble.clusterer).any(axis=1))
-        return voted
+        return np.asarray((self.votes.present & ~self.ensemble.clusterer).any(axis=1))
 
     @cached_property
     def cost(self) -> Floats:

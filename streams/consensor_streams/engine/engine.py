@@ -9,12 +9,13 @@ from consensor_models.shares import Share
 from consensor_streams.engine.clock import Clock, Publications
 from consensor_streams.engine.events import Events
 from consensor_streams.engine.learning import Learning
-from consensor_streams.engine.lifecycle import Step
+from consensor_streams.engine.lifecycle import run
 from consensor_streams.engine.outputs import Outputs
 from consensor_streams.engine.plan import Plan
 from consensor_streams.engine.records import ASSIGNED, DECIDED, OPEN, ORPHAN, STATES, Codec, Layout
 from consensor_streams.engine.shard import Shard
 from consensor_streams.engine.snapshot import Snapshot
+from consensor_streams.engine.step import Step
 from consensor_streams.engine.store import MemoryStore, Store
 from consensor_streams.engine.table import Table
 
@@ -53,7 +54,7 @@ class Engine:
         table = self.table()
         cutoffs_ms = self._cutoffs_ms(clock)
         step = Step(self.plan, self._shards, table, self.learning, clock.now_ms, cutoffs_ms)
-        outputs = step.run(events)
+        outputs = run(step, events)
         if table.ids:
             table.save(self._shards)
         if lesson := self.learning.count(outputs.accounts):

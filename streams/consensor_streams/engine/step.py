@@ -1,0 +1,117 @@
+"""What one step of the engine works on, and the small moves that `lifecycle` is made of."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Final
+
+import numpy as np
+
+from consensor_models.arrays import NONE, Bools, Ints
+from consensor_streams.engine.batch import Batch
+from consensor_streams.engine.events import (
+    OUTCOMES,
+    ROLES,
+    SILENT,
+    Outcome,
+    Role,
+)
+from consensor_streams.engine.learning import Learning
+from consensor_streams.engine.outputs import Outputs
+from consensor_streams.engine.plan import Plan
+from consensor_streams.engine.records import (
+    OPEN,
+    ORPHAN,
+    QUEUED,
+    RETRACTED,
+    TAUGHT,
+    Rows,
+)
+from consensor_streams.engine.scoreboard import Accounts
+from consensor_streams.engine.shard import Shard
+from consensor_streams.engine.table import Table
+
+DUE_PER_STEP: Final = 8_192
+"""Bounds the work that time alone gives one step, for each state."""
+
+
+@dataclass
+class Step:
+    """One pass over the instances that events and time touch. `at` is positions in the table."""
+
+    plan: Plan
+    shards: Mapping[int, Shard]
+    table: Table
+    learning: Learning
+    now_ms: int
+    cutoffs_ms: Mapping[int, Ints]
+    """By state, then shard: whoever entered that state by this time has waited long enough."""
+
+    def __post_init__(self) -> None:
+        self.outputs = Outputs(Accounts.empty(self.plan.ensemble))
+        self.quota = max(DUE_PER_STEP // len(self.shards), 1)
+        """One shard's part of `DUE_PER_STEP`."""
+        self.closing: list[Ints] = []
+        self.revisable: Ints = np.zeros(0, np.intp)
+
+    @property
+    def rows(self) -> Rows:
+        return self.table.rows
+
+    def begin(self, at: Ints) -> None:
+        """Bring absent or orphan instances to life."""
+        rows = self.rows
+        self.count_held(at[rows["state"][at] == ORPHAN], "applied")
+        if self.plan.assigns:
+            self.enter(at, QUEUED)
+            for number, own in self.table.by_shard(at):
+                self.shards[number].push(QUEUED, self.now_ms, self.table.ids_at(own))
+        else:
+            self.enter(at, OPEN)
+            self.number(at)
+            expected = np.where(self.plan.ensemble.sparse, NONE, 0)
+            rows["step"][at] = expected
+            rows["variant"][at] = np.maximum(rows["variant"][at], expected)
+
+    def retract(self, at: Ints) -> None:
+        if len(at := np.unique(at[self.rows["taught"][at] == TAUGHT])):
+            self.learning.retract(self.batch(at))
+            self.rows["taught"][at] = RETRACTED
+
+    def take_due(self, state: int) -> Iterator[tuple[Shard, list[str]]]:
+        cutoffs_ms = self.cutoffs_ms[state].tolist()
+        for number, shard in self.shards.items():
+            if shard.is_due(state, cutoffs_ms[number]):
+                yield shard, shard.take(state, cutoffs_ms[number], self.quota)
+                self.outputs.unfinished |= shard.is_due(state, cutoffs_ms[number])
+
+    def is_due(self, at: Ints, state: int) -> Bools:
+        rows = self.rows
+        in_time = rows["since_ms"][at] <= self.cutoffs_ms[state][rows["shard"][at]]
+        due: Bools = in_time & (rows["state"][at] == state)
+        return due
+
+    def enter(self, at: Ints, state: int) -> None:
+        self.rows["state"][at], self.rows["since_ms"][at] = state, self.now_ms
+
+    def number(self, at: Ints) -> None:
+        for number, own in self.table.by_shard(at):
+            ledger = self.shards[number].ledger
+            self.rows["period"][own] = np.arange(ledger.period + 1, ledger.period + 1 + len(own))
+            ledger.period += len(own)
+
+    def drop_data(self, at: Ints) -> None:
+        for position in self.table.details.keys() & at.tolist() if self.table.details else ():
+            self.table.details[position].data = b""
+
+    def batch(self, at: Ints) -> Batch:
+        return Batch(self.plan.ensemble, self.rows, self.table.details).take(at)
+
+    def count(self, role: Role, outcome: Outcome, events: Bools | int) -> None:
+        count = events if isinstance(events, int) else np.count_nonzero(events)
+        self.outputs.accounts.outcomes[ROLES.index(role), OUTCOMES.index(outcome)] += count
+
+    def count_held(self, orphans: Ints, outcome: Outcome) -> None:
+        if len(orphans):
+            self.count("predictions", outcome, self.rows["answer"][orphans] != SILENT)
+            self.count("feedback", outcome, int(self.rows["uncounted"][orphans].sum()))
+            self.rows["uncounted"][orphans] = 0
