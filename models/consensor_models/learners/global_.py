@@ -1,0 +1,66 @@
+"""The chain paper's global learning algorithm (Xu, Tekin and van der Schaar, 2013, IV-A)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from consensor_models.aggregators.base import Aggregator
+from consensor_models.arrays import NONE, Ints
+from consensor_models.ensemble import Ensemble
+from consensor_models.learners.base import Calls, Choice, Instances, Learner, Rewards
+from consensor_models.learners.counts import Means
+from consensor_models.learners.menu import ChainList, Menu, refuse_budget
+from consensor_models.learners.phases import phases_for
+from consensor_models.statistics import Statistics
+
+
+class Global(Learner):
+    """An exploration phase tries every chain once; between phases the best one runs.
+
+    It assumes nothing about how variants combine, and pays with regret of O(K^M ln n)
+    (Theorem 1). `exploration` is the paper's A. See `phases` for late rewards and shards.
+
+    >>> from consensor_models.ensemble import Classifier, Concept, Variant
+    >>> two = (Variant("small"), Variant("large"))
+    >>> learner = Global(Ensemble((Concept((0, 1)),), (Classifier("a", two), Classifier("b", two))))
+    >>> period = np.arange(1, 5)
+    >>> learner.choose(Instances(period.astype(np.uint64), 0 * period, period)).variant.tolist()
+    [[0, 0], [0, 1], [1, 0], [1, 1]]
+    """
+
+    def __init__(
+        self,
+        ensemble: Ensemble,
+        statistics: Statistics | None = None,
+        aggregators: Sequence[Aggregator] = (),
+        *,
+        exploration: float | None = None,
+        shards: int = 1,
+    ) -> None:
+        refuse_budget(ensemble, "global")
+        super().__init__(ensemble, statistics, aggregators)
+        menu = self._menu = Menu(ensemble)
+        self._list = ChainList(menu, menu.sizes > 1, "global")
+        scope = self.statistics.scope("global")
+        agreed = bool(menu.chooses_self.any())
+        self._phases = phases_for(scope, self._list.names, exploration, shards, agreed=agreed)
+        self._means = Means(scope, "rewards", self._list.names)
+
+    def choose(self, instances: Instances) -> Choice:
+        explores = self._phases.choose(instances)
+        numbers = np.where(explores, self._phases.slot(instances), self._means.means().argmax())
+        chains = self._list.chains[numbers]
+        return Choice(chains, np.ones(chains.shape), explores.astype(int))
+
+    def best_chain(self) -> Ints:
+        best: Ints = self._list.chains[self._means.means().argmax()]
+        return best
+
+    def _observe(self, calls: Calls) -> None:
+        self._phases.observe(calls.instances, calls.note == 1)
+
+    def _learn(self, calls: Calls, rewards: Rewards) -> None:
+        # What a classifier chose for itself goes untold, but the order of a phase is agreed.
+        agreed = self._list.chains[self._phases.slot(calls.instances)]
+        chains = np.where(self._menu.chooses_self, agreed, calls.votes.variant)
+        self._means.add(np.where(calls.note == 1, self._list.numbers(chains), NONE), rewards)

@@ -1,0 +1,81 @@
+"""Safe experimentation: one of the chain paper's baselines."""
+
+from collections.abc import Sequence
+from typing import Final
+
+import numpy as np
+
+from consensor_models.aggregators.base import Aggregator
+from consensor_models.arrays import NONE, UNKNOWN, Ints
+from consensor_models.columns import Column
+from consensor_models.draws import uniforms
+from consensor_models.ensemble import Ensemble
+from consensor_models.learners.base import Calls, Choice, Instances, Learner, Rewards
+from consensor_models.learners.menu import Menu, refuse_budget
+from consensor_models.learners.random import uniform_chains, uniform_propensities
+from consensor_models.statistics import Statistics
+from consensor_models.votes import Votes
+
+_RECORDS: Final = 64
+_PATIENCE: Final = 100
+"""For this many rewards every instance experiments; then the chance falls as 1 / sqrt(n)."""
+
+
+class SafeExperimentation(Learner):
+    """Keeps the chain of the highest single reward, and ever more seldom tries a random one.
+
+    That is sound where a chain always earns the same. Where rewards are noisy it settles on
+    whichever chain is cheapest when it is right, as the chain paper shows.
+
+    >>> from consensor_models.ensemble import Classifier, Concept, Variant
+    >>> two = (Variant("small"), Variant("large"))
+    >>> SafeExperimentation(Ensemble((Concept((0, 1)),), (Classifier("a", two),))).best_chain()
+    array([0])
+    """
+
+    def __init__(
+        self,
+        ensemble: Ensemble,
+        statistics: Statistics | None = None,
+        aggregators: Sequence[Aggregator] = (),
+    ) -> None:
+        refuse_budget(ensemble, "safe-experimentation")
+        super().__init__(ensemble, statistics, aggregators)
+        self._menu = Menu(ensemble)
+        self._uniform = uniform_propensities(self._menu)
+        columns = {"chain": Votes.columns(ensemble)["variant"], "reward": Column("f8")}
+        self._records = self.statistics.window("safe-experimentation/records", _RECORDS, columns)
+
+    def choose(self, instances: Instances) -> Choice:
+        menu, kept = self._menu, self.best_chain()
+        chance = (_PATIENCE / max(self.statistics.rewards, _PATIENCE)) ** 0.5
+        experiments = uniforms(instances.key, 0) < chance
+        chains = np.tile(kept, (len(instances), 1))
+        chains[experiments] = uniform_chains(menu, instances.key[experiments])
+        propensity = chance * self._uniform[menu.arms(chains)] + (1 - chance) * (chains == kept)
+        return Choice(chains, propensity)
+
+    def best_chain(self) -> Ints:
+        return self._record()[0]
+
+    def _record(self) -> tuple[Ints, float]:
+        menu, rows = self._menu, self._records.rows()
+        chains = np.where(menu.steered, rows["chain"], 0)
+        rewards = np.where(self._can_run(chains), rows["reward"], -np.inf)
+        if rewards.max(initial=-np.inf) == -np.inf:
+            return np.zeros_like(menu.sizes), -np.inf
+        return chains[rewards.argmax()], float(rewards.max())
+
+    def _can_run(self, chains: Ints) -> Ints:
+        runs: Ints = (self._menu.arms(chains) != NONE).all(axis=1) & self._menu.has_voter(chains)
+        return runs
+
+    def _learn(self, calls: Calls, rewards: Rewards) -> None:
+        chains, keys = calls.votes.variant, calls.instances.key
+        stands = (chains != UNKNOWN)[:, self._menu.steered].all(axis=1) & (rewards.weight > 0)
+        scores = np.where(stands, rewards.reward, -np.inf)
+        to_beat = np.maximum.accumulate(np.append(self._record()[1], scores))[:-1]
+        # A known key is a record that is being corrected.
+        kept = (scores > to_beat) | np.isin(keys, self._records.rows()["key"])
+        if kept.any():
+            self._records.add(keys[kept], chain=chains[kept], reward=scores[kept])

@@ -1,0 +1,76 @@
+"""UCB1 with each chain as an arm: one of the chain paper's baselines."""
+
+import heapq
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from consensor_models.aggregators.base import Aggregator
+from consensor_models.arrays import Ints
+from consensor_models.ensemble import Ensemble
+from consensor_models.learners.base import Calls, Choice, Instances, Learner, Rewards
+from consensor_models.learners.counts import Means, Tries
+from consensor_models.learners.menu import ChainList, Menu, refuse_budget
+from consensor_models.statistics import Statistics
+
+
+class UCB1(Learner):
+    """Runs the chain with the highest mean + sqrt(2 ln n / tries), for rewards from 0 to 1.
+
+    A try counts when it is chosen, not when its reward comes, or one chain would take every
+    instance for as long as rewards are late.
+
+    >>> from consensor_models.ensemble import Classifier, Concept, Variant
+    >>> two = (Variant("small"), Variant("large"))
+    >>> learner = UCB1(Ensemble((Concept((0, 1)),), (Classifier("a", two),)))
+    >>> period = np.arange(1, 5)
+    >>> learner.choose(Instances(period.astype(np.uint64), 0 * period, period)).variant.tolist()
+    [[0], [1], [0], [1]]
+    """
+
+    def __init__(
+        self,
+        ensemble: Ensemble,
+        statistics: Statistics | None = None,
+        aggregators: Sequence[Aggregator] = (),
+    ) -> None:
+        refuse_budget(ensemble, "ucb1")
+        super().__init__(ensemble, statistics, aggregators)
+        menu = Menu(ensemble)
+        self._list = ChainList(menu, menu.steered, "ucb1")
+        self._means = Means(self.statistics, "ucb1/rewards", self._list.names)
+        self._tries = Tries(self.statistics, "ucb1", self._list.names)
+
+    def choose(self, instances: Instances) -> Choice:
+        numbers = self._highest_in_turn(len(instances))
+        self._tries.choose(0, numbers)
+        chains = self._list.chains[numbers]
+        return Choice(chains, np.ones(chains.shape))
+
+    def best_chain(self) -> Ints:
+        best: Ints = self._list.chains[self._means.means().argmax()]
+        return best
+
+    def _highest_in_turn(self, count: int) -> Ints:
+        """The chain of highest index, `count` times over, each try lowering its index."""
+        (tried,), means = self._tries.counts(), self._means.means(unknown=0.0)
+        width = math.sqrt(2 * math.log(tried.sum() + count + 1) / self._tries.return_rate())
+        with np.errstate(divide="ignore"):
+            indices = means + width / np.sqrt(tried)
+        contenders = np.argsort(-indices, kind="stable")[:count]
+        columns = (-indices[contenders], contenders, tried[contenders], means[contenders])
+        heap = list(zip(*(column.tolist() for column in columns), strict=True))
+        numbers = []
+        for _ in range(count):
+            _, number, tries, mean = heap[0]
+            heapq.heapreplace(heap, (-mean - width / (tries + 1) ** 0.5, number, tries + 1, mean))
+            numbers.append(number)
+        return np.array(numbers, dtype=np.intp)
+
+    def _observe(self, calls: Calls) -> None:
+        numbers = self._list.numbers(calls.votes.variant)
+        self._tries.observe(0, numbers[numbers >= 0], len(calls))
+
+    def _learn(self, calls: Calls, rewards: Rewards) -> None:
+        self._means.add(self._list.numbers(calls.votes.variant), rewards)
