@@ -1,0 +1,1 @@
+"""Running a classifier's variants: Python callables and model servers. Nothing here knows Kafka."""

@@ -1,0 +1,55 @@
+"""Trying a variant before it is trusted with a stream."""
+
+import asyncio
+import math
+import uuid
+
+import msgspec
+
+from consensor.callers.base import CallError
+from consensor.callers.queue import attempt
+from consensor.callers.server import ServerCaller
+from consensor.callers.variants import RunnableVariant
+from consensor.errors import UserError
+from consensor.settings import Settings
+from consensor_streams.messages import Prediction
+from consensor_streams.requests import Request
+
+
+async def probe(settings: Settings, classifier: str, name: str, data: bytes | None = None) -> str:
+    """Say in a few words what works, or raise `UserError`.
+
+    Without `data` nothing is paid for: a callable is imported, and a server is reached with its
+    key. With `data`, which is JSON, the variant is called once.
+    """
+    variant = RunnableVariant(settings, classifier, name)
+    caller = variant.caller()
+    try:
+        if data is not None:
+            request = Request(uuid.uuid4().hex, msgspec.Raw(data), name, math.inf, _Unheard())
+            (outcome,) = await attempt(caller, [request], variant.timeout_s)
+            return _described(variant.signed(request.id, outcome))
+        if not isinstance(caller, ServerCaller):
+            return f"{variant.settings.python} loads"
+        await asyncio.wait_for(caller.reach(), variant.timeout_s)
+        return "the server answers"
+    except TimeoutError:
+        raise UserError(f"{variant.title}: no answer within {variant.timeout_s:g} s") from None
+    except CallError as error:
+        raise UserError(f"{variant.title}: {error}") from None
+    finally:
+        await caller.close()
+
+
+def _described(prediction: Prediction) -> str:
+    if prediction.error:
+        raise CallError(prediction.error)
+    prediction.id = prediction.classifier = prediction.variant = None
+    return f"answers {msgspec.json.encode(prediction).decode()}"
+
+
+class _Unheard:
+    void = False
+
+    def answer(self, prediction: Prediction | None) -> None:
+        """A probe's prediction is not published."""

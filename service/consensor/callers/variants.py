@@ -1,0 +1,112 @@
+"""From a variant's settings to what runs it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Final
+
+import msgspec
+import xxhash
+
+from consensor.callers.base import Answers, Caller, CallError
+from consensor.callers.http import HttpCaller
+from consensor.callers.open_inference import OpenInferenceCaller
+from consensor.callers.openai import OpenAICaller
+from consensor.callers.python import PythonCaller
+from consensor.errors import UserError
+from consensor.plugins import resolve
+from consensor.settings import Settings, plan_of
+from consensor.settings.variants import VariantSettings
+from consensor_streams.messages import Prediction
+from consensor_streams.requests import Request
+
+_CONCURRENCY: Final = 16
+_BATCH_CONCURRENCY: Final = 2
+_REVISING_TIMEOUT_MS: Final = 60_000
+_ERROR_CHARACTERS: Final = 300
+
+
+@dataclass(frozen=True)
+class Function:
+    """A callable that the client was handed, in place of one that the settings name."""
+
+    callable: Callable[..., Any]
+    batch: bool
+
+
+@dataclass(frozen=True)
+class RunnableVariant:
+    """One variant of one classifier, with its defaults filled in."""
+
+    pipeline: Settings
+    classifier: str
+    name: str
+    function: Function | None = None
+
+    @property
+    def title(self) -> str:
+        has_several = bool(self.pipeline.classifiers[self.classifier].variants)
+        return f"{self.classifier}.{self.name}" if has_several else self.classifier
+
+    @cached_property
+    def settings(self) -> VariantSettings:
+        return self.pipeline.classifiers[self.classifier].named_variants[self.name]
+
+    @property
+    def concurrency(self) -> int:
+        return self.settings.concurrency or (_BATCH_CONCURRENCY if self._batch else _CONCURRENCY)
+
+    @cached_property
+    def timeout_s(self) -> float:
+        least_ms = _REVISING_TIMEOUT_MS if self.pipeline.revise else 0
+        return (self.settings.timeout or max(self.pipeline.deadline, least_ms)) / 1_000
+
+    def caller(self) -> Caller:
+        """Imports the callable, or reads the server's key. Raises `UserError`."""
+        answers = Answers(plan_of(self.pipeline).ensemble, self.classifier)
+        try:
+            return self._python_caller(answers) or self._server_caller(answers)
+        except UserError as error:
+            raise UserError(f"{self.title}: {error}") from None
+
+    def idempotency_key(self, request: Request) -> str:
+        """The same whenever an assignment is read again, and new if its id comes back later."""
+        call = self.pipeline.name, self.classifier, self.name
+        assignment = request.id, request.shard, request.period
+        return xxhash.xxh128_hexdigest(msgspec.json.encode((call, assignment)))
+
+    def signed(self, id_: str, outcome: Prediction | CallError) -> Prediction:
+        """The prediction to publish for what a call gave."""
+        if isinstance(outcome, CallError):
+            # A message may hold lone surrogates, which JSON cannot.
+            text = str(outcome)[:_ERROR_CHARACTERS].encode(errors="replace").decode()
+            outcome = Prediction(error=" ".join(text.split()), cost=outcome.cost)
+        outcome.id, outcome.classifier, outcome.variant = id_, self.classifier, self.name
+        if outcome.cost is None:
+            outcome.cost = self.settings.cost
+        return outcome
+
+    @property
+    def _batch(self) -> bool:
+        return self.settings.batch or (self.function is not None and self.function.batch)
+
+    def _python_caller(self, answers: Answers) -> Caller | None:
+        if self.function is not None:
+            function = self.function.callable
+        elif self.settings.python is not None:
+            function = resolve(self.settings.python, self.pipeline.folder)
+        else:
+            return None
+        return PythonCaller(
+            function, answers, self.idempotency_key, batch=self._batch, concurrency=self.concurrency
+        )
+
+    def _server_caller(self, answers: Answers) -> Caller:
+        for kind, server in (
+            (HttpCaller, self.settings.http),
+            (OpenInferenceCaller, self.settings.open_inference),
+            (OpenAICaller, self.settings.openai),
+        ):
+            if server is not None:
+                return kind(server, answers, self.idempotency_key, self.timeout_s)
+        raise UserError("nothing to run; give it `python`, `http`, `open_inference` or `openai`")

@@ -1,0 +1,38 @@
+"""What passes between a classifier's agent, which knows Kafka, and whatever runs its models."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from msgspec import Raw, Struct
+
+from consensor_streams.messages import Prediction
+
+
+class Receipt(Protocol):
+    """Where the requests of one fetch are answered. Each is answered exactly once."""
+
+    @property
+    def void(self) -> bool:
+        """The agent has lost the partition or is stopping, so a call would be paid for twice."""
+
+    def answer(self, prediction: Prediction | None) -> None:
+        """None if no model was called."""
+
+
+class Request(Struct, gc=False):
+    """One classifier's part of an assignment."""
+
+    id: str
+    data: Raw
+    variant: str | None
+    """None if the classifier is to choose."""
+    deadline_s: float
+    """Unix time."""
+    receipt: Receipt
+    shard: int = 0
+    period: int = 0
+
+
+class Runner(Protocol):
+    def submit(self, requests: Sequence[Request]) -> None:
+        """Start on them and return at once. A model's failure is an answer, never an exception."""
