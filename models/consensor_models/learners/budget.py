@@ -7,14 +7,18 @@ import numpy as np
 from consensor_models.arrays import Floats
 from consensor_models.statistics import Statistics
 
-HORIZON: Final = 400
-"""Credit is spent, and debt repaid, over about this many instances."""
+SHORTEST_HORIZON, LONGEST_HORIZON = 400, 5000
+"""Credit is spent, and debt repaid, over a third as many instances as there were, within these
+bounds: spending evenly buys the most."""
 
 HALF_LIFE: Final = 100_000
 """In instances. A thrifty month does not license a lavish one."""
 
-OVERDRAFT: Final = 0.015
-"""The share of all that was allowed by which spending may run over it."""
+OVERDRAFT: Final = 0.025
+"""The share of all that was allowed, or of the first 1,000 instances' caps, that may be owed."""
+
+BRAKE: Final = 0.25
+"""The share of the cap that is also held back by the time the overdraft is used up."""
 
 HIGHEST_PACE: Final = 1.5
 """However large the credit, the allowance stays under this multiple of the cap."""
@@ -27,9 +31,9 @@ class Budget:
     does not yet: the cap for each, less what they have cost.
 
     >>> budget = Budget(Statistics(), cap=2.0)
-    >>> budget.record(np.full(100, 3.0))
-    >>> budget.allowance(), round(budget.headroom(), 6)
-    (1.75, -97.0)
+    >>> budget.record(np.full(20, 3.0))
+    >>> round(budget.allowance(), 2), budget.headroom()
+    (1.87, 30.0)
     """
 
     def __init__(self, statistics: Statistics, cap: float) -> None:
@@ -40,13 +44,21 @@ class Budget:
         """Book what each of some closed instances cost."""
         self._account.add(np.array([self.cap * len(costs), costs.sum()]))
 
-    def allowance(self, pending: float = 0.0, horizon: float = HORIZON) -> float:
-        """The mean cost to aim at for the next instances."""
-        allowed, paid = self._account.total()
-        pace = self.cap + (allowed - paid + pending) / horizon
-        return float(np.clip(pace, 0.0, HIGHEST_PACE * self.cap))
+    def allowance(self, pending: float = 0.0, in_flight: int = 0) -> float:
+        """The mean cost to aim at, for as many as `in_flight` instances before any is booked."""
+        if not self.cap:
+            return 0.0
+        allowed, paid = self._account.total().tolist()
+        credit = allowed - paid + pending
+        horizon = max(min(allowed / self.cap / 3, LONGEST_HORIZON), SHORTEST_HORIZON, in_flight)
+        owed = min(max(-credit / self.overdraft(), 0), 1)
+        pace = self.cap * (1 - BRAKE * owed**2) + credit / horizon
+        return float(min(max(pace, 0.0), HIGHEST_PACE * self.cap))
 
     def headroom(self, pending: float = 0.0) -> float:
         """How much may be spent beyond the next instances' cap. Negative when overdrawn."""
         allowed, paid = self._account.total()
-        return float((1 + OVERDRAFT) * allowed - paid + pending)
+        return float(self.overdraft() + allowed - paid + pending)
+
+    def overdraft(self) -> float:
+        return OVERDRAFT * max(float(self._account.total()[0]), 1000 * self.cap)

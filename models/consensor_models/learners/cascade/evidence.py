@@ -5,13 +5,13 @@ from typing import Final
 
 import numpy as np
 
-from consensor_models.arrays import NONE, Bools, Floats, Ints
+from consensor_models.arrays import NONE, Floats, Ints
 from consensor_models.columns import Column
 from consensor_models.ensemble import Ensemble
 from consensor_models.learners.base import Calls
 from consensor_models.learners.cascade import mixture
 from consensor_models.learners.cascade.changes import outdated
-from consensor_models.learners.cascade.mixture import Mixture
+from consensor_models.learners.cascade.mixture import Mixture, Panel
 from consensor_models.learners.cascade.sources import Answers, Grading, Sources
 from consensor_models.statistics import Rows, Statistics
 from consensor_models.votes import Votes
@@ -61,23 +61,24 @@ class Evidence:
         verdict = np.stack([truth, refuted], axis=1)
         self._judged.add(calls.instances.key, verdict=verdict, weight=weight, **_columns(calls))
 
-    def fit(self) -> Model:
+    def fit(self, prices: Floats) -> Model:
         rows, sources = self._rows(), self._sources
         answers = Answers.of(sources, rows["label"], rows["variant"], rows["confidence"])
         grading = Grading(sources, answers)
         outcomes = grading.outcomes(answers)
-        shape = grading.labels, grading.grades
-        fitted = self._fit(outcomes, rows, sources.names_classes, shape)
+        names_look = np.eye(grading.labels, self._classes, dtype=np.float32)
+        panel = Panel(names_look * sources.names_classes[:, None, None], grading.grades, prices)
+        fitted = self._fit(outcomes, rows, panel)
         old = outdated(fitted, answers, outcomes, rows)
         if old.any():
             # What a source said before it changed still explains who was asked next, so those
             # answers stay, as another source's.
             outcomes = outcomes + old * len(sources) * grading.labels * grading.grades
-            fitted = self._fit(outcomes, rows, np.tile(sources.names_classes, 2), shape)
+            fitted = self._fit(outcomes, rows, panel.twice())
             fitted = replace(fitted, answers=fitted.answers[: len(sources)])
         row, m = np.nonzero((answers.source >= 0) & ~old)
         support = np.bincount(answers.source[row, m], rows["weight"][row], len(sources))
-        return Model(sources, grading, fitted, support)
+        return Model(sources, grading, fitted, support.astype(float))
 
     def _rows(self) -> Rows:
         """The judged rows, oldest first, and then the others."""
@@ -93,16 +94,14 @@ class Evidence:
             judged["weight"] = judged["weight"] / judged["weight"].mean()
         return {name: np.concatenate([judged[name], others[name]]) for name in judged}
 
-    def _fit(
-        self, outcomes: Ints, rows: Rows, names_classes: Bools, shape: tuple[int, int]
-    ) -> Mixture:
+    def _fit(self, outcomes: Ints, rows: Rows, panel: Panel) -> Mixture:
         """Fit to each distinct row once: most paths are short, so most rows repeat."""
         first, copies = _distinct(np.hstack([outcomes, rows["verdict"]]))
         truth, refuted = rows["verdict"][first].T[:, :, None]
         classes = np.arange(self._classes)
         possible = np.where(truth >= 0, classes == truth, classes != refuted)
-        weight = np.bincount(copies, rows["weight"])
-        return mixture.fit(outcomes[first], possible, weight, names_classes, shape)
+        weight = np.bincount(copies, rows["weight"]).astype(float)
+        return mixture.fit(outcomes[first], possible, weight, panel)
 
 
 def _columns(calls: Calls) -> Rows:

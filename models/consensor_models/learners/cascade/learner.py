@@ -12,9 +12,9 @@ from consensor_models.ensemble import Ensemble
 from consensor_models.learners.base import Calls, Choice, Instances, Learner, Rewards
 from consensor_models.learners.cascade.evidence import Evidence
 from consensor_models.learners.cascade.ledger import Ledger
+from consensor_models.learners.cascade.plan import Height
 from consensor_models.learners.cascade.sources import Sources
 from consensor_models.learners.cascade.strategy import Strategy
-from consensor_models.learners.cascade.trial import expected_losses
 from consensor_models.statistics import Statistics
 
 MOST_CLASSES: Final = 100
@@ -43,50 +43,47 @@ class Cascade(Learner):
         self._sources = Sources(ensemble)
         self._evidence = Evidence(ensemble, self._sources, self.statistics)
         self._ledger = Ledger(self._sources, self.statistics, ensemble.budget)
-        self._losses = expected_losses(ensemble.class_losses)
         self._strategy: Strategy | None = None
         self._counts = (0, 0)
         self._responsive = self._ledger.responsive()
 
     def choose(self, instances: Instances) -> Choice:
         strategy, keys = self._current(), instances.key
-        allowance = self._ledger.allowance(len(keys))
-        rungs, shares, probing = strategy.pace(allowance)
-        starts = strategy.plan.starts[rungs]
-        variant = starts[self._on_upper_rung(keys, shares)]
-        propensity = (variant[:, None] == starts).swapaxes(1, 2) @ shares
+        plan, probes = strategy.plan, strategy.probes
+        height, probing = strategy.pace(self._ledger.allowance(len(keys)))
+        self._ledger.open(keys, height.mean(plan.spend) + probing * probes.spend)
+        planned = _between(plan.starts[height.rung], plan.starts[height.rung + 1], height, keys)
         # A classifier that is always asked can only be probed now, in place of its usual variant.
-        fixed = ~self.ensemble.optional | (strategy.plan.starts >= 0).all(axis=0)
-        chance = probing * strategy.probes.chance * fixed[self._sources.classifier]
-        choice = self._with_probes(Choice(variant, propensity), keys, chance[None])
-        expected = shares @ strategy.plan.spend[rungs] + probing * strategy.probes.spend
-        self._ledger.reserve(keys, np.full(len(keys), expected))
-        return choice
+        always = plan.starts.min(axis=0)[self._sources.classifier] >= 0
+        return self._with_probes(planned, keys, (probing * probes.chance * always)[None])
 
     def follow_up(self, calls: Calls) -> Choice:
+        """After its first step an instance gets its rung for good, which is kept in its note."""
         strategy, keys = self._current(), calls.instances.key
-        rungs, shares, probing = strategy.pace(self._ledger.allowance(0))
-        losses = strategy.model.posterior(calls.votes) @ self._losses.T
-        voted = (calls.votes.present & ~self.ensemble.clusterer).any(axis=1)
-        risk = np.where(voted, losses.min(axis=1), 1)
-        asked = self._sources.of(calls.votes.variant)
-        asks, spends = strategy.plan.advise(asked, losses.argmin(axis=1), risk, voted, rungs)
-        own = np.arange(len(keys)), self._on_upper_rung(keys, shares)
-        options = self._variants(asks)
-        planned = Choice(options[own], (options[own][:, None] == options).swapaxes(1, 2) @ shares)
+        advice, risk = strategy.advise(calls.votes)
+        fresh = calls.step.max(axis=1) == 0
+        height, probing = strategy.pace(self._ledger.allowance(0))
+        room = self._ledger.room(keys[fresh], calls.cost[fresh].sum(axis=1))
+        room -= probing * strategy.probes.spend * fresh.sum()
+        height = min(height, Height.costing(room, advice.spend[fresh].sum(axis=0)))
+
+        kept = np.clip(calls.note, 0, advice.ask.shape[1] - 1)
+        rows, rungs = np.arange(len(keys)), (height.rung, height.rung + 1)
+        low, high = (advice.ask[rows, np.where(fresh, rung, kept)] for rung in rungs)
+        planned = _between(self._sources.spelt(low), self._sources.spelt(high), height, keys)
+        rung = np.where(fresh, height.rung + _goes_up(height, keys), kept)
 
         # Probes go with the second step, and mostly to instances that are in doubt.
-        doubt = (calls.step.max(axis=1) == 0) * risk / strategy.opening_risk
-        free = (calls.step < 0) & (planned.variant < 0)
-        chance = probing * np.outer(doubt, strategy.probes.chance)
-        choice = self._with_probes(planned, keys, chance * free[:, self._sources.classifier])
-        choice.variant[calls.step >= 0] = NONE
+        chance = np.outer(probing * fresh * risk / strategy.opening_risk, strategy.probes.chance)
+        chance *= ((calls.step < 0) & (planned.variant < 0))[:, self._sources.classifier]
+        choice = self._with_probes(planned, keys, chance)
+        variant = np.where(calls.step < 0, choice.variant, NONE)
 
+        probed = self._sources.of(np.where(planned.variant < 0, variant, NONE))
         prices = np.append(strategy.plan.terms.prices, 0)
-        price = prices[self._sources.of(choice.variant)].sum(axis=1)
-        going = self._afford(calls, choice, price, spends[own] - prices[asks[own]], risk)
-        variant = np.where(going[:, None], choice.variant, NONE)
-        return Choice(variant, np.where(variant == choice.variant, choice.propensity, 1.0))
+        further_cost = advice.spend[rows, rung] + prices[probed].sum(axis=1)
+        variant[~self._ledger.admit(calls, variant.max(axis=1) >= 0, further_cost, risk)] = NONE
+        return Choice(variant, np.where(variant == choice.variant, choice.propensity, 1.0), rung)
 
     def refine(self, calls: Calls, probabilities: Floats) -> Floats:
         """The cascade's own model knows why an answer is missing, which an aggregator cannot."""
@@ -95,8 +92,8 @@ class Cascade(Learner):
     def best_chain(self) -> Ints:
         """The first step that most instances now take."""
         strategy = self._current()
-        rungs, shares, _ = strategy.pace(self._ledger.allowance(0))
-        chain: Ints = strategy.plan.starts[rungs[shares.argmax()]].copy()
+        height, _ = strategy.pace(self._ledger.allowance(0))
+        chain: Ints = strategy.plan.starts[height.nearest].copy()
         return chain
 
     def _observe(self, calls: Calls) -> None:
@@ -107,8 +104,7 @@ class Cascade(Learner):
         truth, refuted = np.maximum(rewards.truth[:, 0], NONE), np.full(len(calls), NONE)
         if (untold := np.flatnonzero(truth < 0)).size:
             # A bare reward says whether our label was right, by being nearer to 1 than an error's.
-            posterior = self._current().model.posterior(calls.votes[untold])
-            label = (posterior @ self._losses.T).argmin(axis=1)
+            label = self._current().losses(calls.votes[untold]).argmin(axis=1)
             spent = self.ensemble.cost_weight * calls.cost[untold].sum(axis=1)
             right = rewards.reward[untold] + spent > 1 - self.ensemble.class_losses.min() / 2
             truth[untold[right]], refuted[untold[~right]] = label[right], label[~right]
@@ -123,7 +119,7 @@ class Cascade(Learner):
             for now, then in zip(counts, self._counts, strict=True)
         )
         if self._strategy is None or has_news:
-            model = self._evidence.fit()
+            model = self._evidence.fit(self._ledger.prices())
         elif (responsive != self._responsive).any():
             model, counts = self._strategy.model, self._counts
         else:
@@ -132,16 +128,6 @@ class Cascade(Learner):
         self._strategy = Strategy.of(self.ensemble, model, prices, responsive, seed=counts[0])
         self._counts, self._responsive = counts, responsive
         return self._strategy
-
-    def _on_upper_rung(self, keys: Keys, shares: Floats) -> Ints:
-        return (uniforms(keys, _RUNG) < shares[1]).astype(np.intp)
-
-    def _variants(self, asks: Ints) -> Ints:
-        """Spell sources out as rows of variants, on a new last axis."""
-        sources = self._sources
-        classifier = np.where(asks >= 0, sources.classifier[asks], NONE)[..., None]
-        is_asked = classifier == np.arange(len(self.ensemble.classifiers))
-        return np.where(is_asked, sources.variant[asks, None], NONE)
 
     def _with_probes(self, planned: Choice, keys: Keys, chance: Floats) -> Choice:
         """Let each source take its classifier's place by its (instances, sources) chance."""
@@ -157,18 +143,16 @@ class Cascade(Learner):
         as_planned = (variant == planned.variant) * planned.propensity * (1 - ladder[..., -1])
         return Choice(variant, as_planned + np.take_along_axis(menu, variant[..., None], 2)[..., 0])
 
-    def _afford(
-        self, calls: Calls, choice: Choice, price: Floats, later: Floats, risk: Floats
-    ) -> Bools:
-        """Which instances go on: the riskiest first, while the budget has room for their `price`."""
-        keys, paid = calls.instances.key, calls.cost.sum(axis=1)
-        self._ledger.release(keys)
-        order = np.argsort(-risk, kind="stable")
-        affordable = np.empty(len(keys), bool)
-        affordable[order] = price[order].cumsum() <= self._ledger.room(paid)
-        going: Bools = (choice.variant >= 0).any(axis=1) & (affordable | (price == 0))
-        self._ledger.reserve(keys[going], (paid + price + later)[going])
-        return going
+
+def _goes_up(height: Height, keys: Keys) -> Bools:
+    return uniforms(keys, _RUNG) < height.share
+
+
+def _between(low: Ints, high: Ints, height: Height, keys: Keys) -> Choice:
+    """Each instance's variants on the rung that it draws, given those of the two rungs."""
+    up = _goes_up(height, keys)[:, None]
+    propensity = np.where(low == high, 1, np.where(up, height.share, 1 - height.share))
+    return Choice(np.where(up, high, low), propensity)
 
 
 def _check(ensemble: Ensemble) -> None:

@@ -7,9 +7,12 @@ import numpy as np
 
 from consensor_models.arrays import Bools, Floats, Keys
 from consensor_models.learners.base import Calls
-from consensor_models.learners.budget import HORIZON, Budget
+from consensor_models.learners.budget import Budget
 from consensor_models.learners.cascade.sources import Sources
 from consensor_models.statistics import Statistics
+
+KEPT_FOR_SURPRISES: Final = 0.4
+"""Of the overdraft: cutting a path short wastes what it has cost, so paths under way come first."""
 
 MOST_IN_FLIGHT: Final = 200_000
 """Instances whose shard has moved away never close here; past this the oldest are dropped."""
@@ -46,32 +49,41 @@ class Ledger:
         """The mean cost to aim at in a batch of this size."""
         if self._budget is None:
             return np.inf
-        horizon = max(HORIZON, len(self._in_flight) + instances)
-        return self._budget.allowance(self._pending, horizon)
+        return self._budget.allowance(self._pending, len(self._in_flight) + instances)
 
-    def room(self, paid: Floats) -> float:
-        """How much more may be spent on instances that are not reserved for and have `paid`."""
+    def open(self, keys: Keys, expected_cost: float) -> None:
+        # Thrift that is only planned must not pay for instances that are further along.
+        self._reserve(keys, np.full(len(keys), max(expected_cost, self._cap)))
+
+    def room(self, keys: Keys, paid: Floats) -> float:
+        """What may be planned for the further steps of instances that have taken their first."""
         if self._budget is None:
             return np.inf
-        return self._budget.headroom(self._pending) + float((self._cap - paid).sum())
+        self._release(keys)
+        margin = KEPT_FOR_SURPRISES * self._budget.overdraft()
+        return self._budget.headroom(self._pending) - margin + float((self._cap - paid).sum())
 
-    def reserve(self, keys: Keys, costs: Floats) -> None:
-        """Note instances that wait for answers, and what they are expected to cost in all."""
-        self.release(keys)
-        balances = self._cap - costs
-        self._in_flight.update(zip(keys.tolist(), balances.tolist(), strict=True))
-        self._pending += float(balances.sum())
-        if len(self._in_flight) > MOST_IN_FLIGHT:
-            self.release(np.fromiter(islice(self._in_flight, MOST_IN_FLIGHT // 2), np.uint64))
+    def admit(self, calls: Calls, wanted: Bools, further_cost: Floats, risk: Floats) -> Bools:
+        """Which of the instances that want another step get it, while the budget has room.
 
-    def release(self, keys: Keys) -> Bools:
-        """Take back what was reserved. Returns which of the instances were waiting."""
-        balances = np.array([self._in_flight.pop(key, np.nan) for key in keys.tolist()])
-        self._pending -= float(np.nansum(balances))
-        return ~np.isnan(balances)
+        Those furthest along are served first, from their own caps and what came before them,
+        and among those the riskiest.
+        """
+        keys, paid, steps = calls.instances.key, calls.cost.sum(axis=1), calls.step.max(axis=1)
+        self._release(keys)
+        room = self._budget.headroom(self._pending) if self._budget else np.inf
+        going = wanted.copy()
+        for step in np.unique(steps)[::-1]:
+            room += (self._cap - paid[steps == step]).sum()
+            rows = np.flatnonzero((steps == step) & (further_cost > 0))
+            rows = rows[np.argsort(-risk[rows], kind="stable")]
+            going[rows] &= further_cost[rows].cumsum() <= room
+            room -= further_cost[rows] @ going[rows]
+        self._reserve(keys[going], (paid + further_cost)[going])
+        return going
 
     def close(self, calls: Calls) -> None:
-        cut_short = self.release(calls.instances.key)
+        cut_short = self._release(calls.instances.key)
         if self._budget:
             self._budget.record(calls.cost.sum(axis=1))
         source = self._sources.of(calls.votes.variant)
@@ -84,3 +96,19 @@ class Ledger:
         )
         self._bills.add(np.array([count, paid]))
         self._stalls.add(np.array([count, stalls]))
+
+    def _reserve(self, keys: Keys, costs: Floats) -> None:
+        """Note instances that wait for answers, and what they are expected to cost in all."""
+        self._release(keys)
+        balances = self._cap - costs
+        self._in_flight.update(zip(keys.tolist(), balances.tolist(), strict=True))
+        self._pending += float(balances.sum())
+        if len(self._in_flight) > MOST_IN_FLIGHT:
+            self._release(np.fromiter(islice(self._in_flight, MOST_IN_FLIGHT // 2), np.uint64))
+
+    def _release(self, keys: Keys) -> Bools:
+        """Take back what was reserved. Returns which of the instances were waiting."""
+        balances = np.array([self._in_flight.pop(key, np.nan) for key in keys.tolist()])
+        self._pending -= float(np.nansum(balances))
+        waiting: Bools = ~np.isnan(balances)
+        return waiting

@@ -1,7 +1,8 @@
 """Narrows a panel of any size to the few sources among which a plan can choose exactly."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import product
 from typing import Final
 
 import numpy as np
@@ -12,13 +13,22 @@ from consensor_models.learners.cascade.sources import Sources
 from consensor_models.learners.cascade.trial import Heard, Trial
 
 MOST_CANDIDATES: Final = 6
-"""A plan covers every subset of them."""
+"""A plan covers every subset of them. With many classes, which slow it, there are fewer."""
 
-RATES: Final = np.geomspace(3, 1e-4, 28)
+BEAM: Final = 2
+"""How many sequences of each length the search goes on from."""
+
+WORTH_A_PLACE: Final = 2e-4
+"""The loss that one more source must take off a sequence."""
+
+RATES: Final = np.geomspace(2, 2e-4, 64)
 """Under a budget: the losses, tried in turn, that spending one whole budget must prevent."""
 
 STEP_LOSS: Final = 1e-4
 """What any further step must prevent, however cheap, as it takes time."""
+
+NEGLIGIBLE: Final = 0.005
+"""As a share of the budget."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +53,11 @@ class Terms:
     def price(self, heard: Iterable[int]) -> float:
         return float(self.prices[list(heard)].sum())
 
+    def is_negligible(self, heard: Iterable[int]) -> bool:
+        """Whether these cost so little that deciding about them could only lose."""
+        price = self.price(heard)
+        return price <= NEGLIGIBLE * self.budget or price * self.rates[0] <= STEP_LOSS
+
     def toll(self, source: int) -> Floats:
         """(rates,): what asking it must prevent."""
         toll: Floats = self.rates * self.prices[source] + STEP_LOSS
@@ -60,14 +75,15 @@ class Lineup:
 
 
 class Selection:
-    """A greedy search, which judges sources by asking them in order of price until it stops paying."""
+    """A beam search, which judges sources by asking them in order of price while it pays."""
 
     def __init__(self, ensemble: Ensemble, sources: Sources, terms: Terms, usable: Bools) -> None:
         self._sources, self._terms = sources, terms
+        self._places = MOST_CANDIDATES - (len(ensemble.classes) > 4) - (len(ensemble.classes) > 16)
         self._required: list[list[int]] = []
         optional: list[int] = []
         for classifier, own in zip(ensemble.classifiers, sources.by_classifier(), strict=True):
-            is_free = terms.price(own) == 0 and usable[own].all()
+            is_free = terms.is_negligible(own) and usable[own].all()
             if is_free or not classifier.optional or classifier.chooses_self:
                 self._required.append(own)
             elif not classifier.sparse or ensemble.sparse.all():
@@ -80,30 +96,45 @@ class Selection:
             self._seed = voters[:1]
 
     def lineup(self, trial: Trial) -> Lineup:
-        cheapest = self._opening.union(self._seed)
         floor = self._losses(trial, self._opening, self._seed)
 
-        def score(opening: Heard, candidates: list[int]) -> float:
+        def score(opening: Heard, candidates: Iterable[int]) -> float:
             # By duality, the least loss within a budget is the most over rates of this.
             losses = np.minimum(self._losses(trial, opening, candidates), floor)
             return float((losses - self._terms.rates * self._terms.budget).max())
 
-        opening, chosen = self._opening, list(self._seed)
-        others = [source for source in self._optional if source not in chosen]
-        if len(chosen) + len(others) <= MOST_CANDIDATES:
-            chosen, others = chosen + others, []
-        while others and len(chosen) < MOST_CANDIDATES:
-            chosen.append(min(others, key=lambda source: score(opening, [*chosen, source])))
-            others.remove(chosen[-1])
+        opening, chosen = self._opening, [*self._seed, *self._optional]
+        if len(set(chosen)) > self._places:
+            best = self._sequences(lambda sequence: score(opening, sequence))
+            chosen = [*self._seed, *(s for each in best for s in sorted(each, key=self._price))]
+        candidates = tuple(dict.fromkeys(chosen))[: self._places]
         for own in (own for own in self._required if len(own) > 1):
             swaps = [opening.difference(own) | {source} for source in sorted(own, key=self._price)]
-            opening = min(swaps, key=lambda swap: score(swap, chosen))
-        return Lineup(opening, tuple(chosen), cheapest)
+            opening = min(swaps, key=lambda swap: score(swap, candidates))
+        return Lineup(opening, candidates, self._opening.union(self._seed))
+
+    def _sequences(self, score: Callable[[Heard], float]) -> list[Heard]:
+        """Sets of optional sources, the best first, each better than the one it grew from.
+
+        Runners-up are kept, as the plan may find a use for them that a fixed order cannot.
+        """
+        beam: list[Heard] = [frozenset()]
+        scores = {beam[0]: np.inf}
+        for _ in range(self._places - 1):
+            grown: dict[Heard, float] = {}
+            for sequence, source in product(beam, self._optional):
+                longer = sequence | {source}
+                is_new = longer not in grown and is_open(self._sources, sequence, source)
+                if is_new and (value := score(longer)) < scores[sequence] - WORTH_A_PLACE:
+                    grown[longer] = value
+            scores |= grown
+            beam = sorted(grown, key=grown.__getitem__)[:BEAM]
+        return sorted(scores, key=scores.__getitem__)
 
     def _price(self, source: int) -> float:
         return float(self._terms.prices[source])
 
-    def _losses(self, trial: Trial, opening: Heard, candidates: list[int]) -> Floats:
+    def _losses(self, trial: Trial, opening: Heard, candidates: Iterable[int]) -> Floats:
         """(rates,): the expected loss and toll of asking in order of price, stopping at will."""
         path, heard = [], opening
         for source in sorted(candidates, key=self._price):

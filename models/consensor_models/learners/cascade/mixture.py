@@ -18,19 +18,36 @@ from scipy.sparse import csr_array
 
 from consensor_models.arrays import Bools, Floats, Ints
 
-EASE: Final = np.array([2.0, 1.0, 0.2, -0.5, -1.5])
+EASE: Final = np.array([2.3, 1.1, 0.1, -0.8, -2.0])
 """By level, before any data: what it adds to the log-odds that a source names the look."""
 
-CANDOUR: Final = np.array([0.9995, 0.995, 0.55, 0.98, 0.7])
+CANDOUR: Final = np.array([0.9995, 0.998, 0.6, 0.99, 0.9])
 """By level, before any data: how often the look is the truth."""
 
-PRIOR_ACCURACY: Final = 0.85
-"""High, so that plans try a source of which little is known."""
+PRIOR_ACCURACY: Final = 0.7
+HOPE: Final = 0.85
+"""A source of which little is known is taken to make this share of the errors of the best one
+that is no dearer, so that plans try it."""
 
 # How many rows a coarser estimate is worth to the finer one that is shrunk toward it.
 WEAK, FIRM, STRONG = 5.0, 20.0, 50.0
 
-ROUNDS: Final = 12
+FEWEST_ROUNDS, MOST_ROUNDS = 5, 20
+EFFORT: Final = 12_000_000
+"""Rounds x kinds x (rows + a few passes over the answers' table). It bounds a fit's time."""
+
+
+@dataclass(frozen=True)
+class Panel:
+    """What is known of the sources before any answer."""
+
+    names_look: Floats
+    """(sources, labels, looks): 1 where the label is that class, which a cluster never is."""
+    grades: int
+    prices: Floats
+
+    def twice(self) -> "Panel":
+        return Panel(np.tile(self.names_look, (2, 1, 1)), self.grades, np.tile(self.prices, 2))
 
 
 @dataclass(frozen=True)
@@ -66,33 +83,30 @@ def indicators(outcomes: Ints, width: int) -> csr_array:
     return csr_array((ones, outcomes[heard], starts), shape=(len(outcomes), width))
 
 
-def fit(
-    outcomes: Ints, possible: Bools, weight: Floats, names_classes: Bools, shape: tuple[int, int]
-) -> Mixture:
+def fit(outcomes: Ints, possible: Bools, weight: Floats, panel: Panel) -> Mixture:
     """Fit from the prior, so that the result follows from the rows alone.
 
-    `possible` is (instances, classes): the truths that feedback left open. `names_classes` has an
-    entry for each source, and `shape` is a source's (labels, grades).
+    `possible` is (instances, classes): the truths that feedback left open.
     """
-    classes = possible.shape[1]
-    counts = np.zeros((len(names_classes), *shape, classes, len(EASE)), np.float32)
-    names_look = np.eye(shape[0], classes, dtype=np.float32) * names_classes[:, None, None]
-    heard = indicators(outcomes, len(names_classes) * shape[0] * shape[1])
+    sources, labels, classes = panel.names_look.shape
+    counts = np.zeros((sources, labels, panel.grades, classes, len(EASE)), np.float32)
+    heard = indicators(outcomes, sources * labels * panel.grades)
     open_truths, weight = possible.astype(np.float32), weight.astype(np.float32)[:, None]
-    mixture = _estimate(counts, np.zeros((classes, classes, len(EASE))), names_look)
-    for _ in range(ROUNDS):
+    mixture = _estimate(counts, np.zeros((classes, classes, len(EASE))), panel)
+    rounds = EFFORT // (4 * counts.size + len(outcomes) * mixture.joint.shape[1])
+    for _ in range(min(max(rounds, FEWEST_ROUNDS), MOST_ROUNDS)):
         joint = mixture.joint.astype(np.float32)
         likelihood, prior = mixture.likelihood(heard), open_truths @ joint
         likelihood *= weight / np.einsum("ik,ik->i", likelihood, prior)[:, None]
         truths = joint * (open_truths.T @ likelihood)
         counts = (heard.T @ (likelihood * prior)).reshape(counts.shape)
-        mixture = _estimate(counts, truths.reshape(classes, classes, -1), names_look)
+        mixture = _estimate(counts, truths.reshape(classes, classes, -1), panel)
     return mixture
 
 
-def _estimate(counts: Floats, truths: Floats, names_look: Floats) -> Mixture:
+def _estimate(counts: Floats, truths: Floats, panel: Panel) -> Mixture:
     """`counts` is (sources, labels, grades, looks, levels); `truths` (classes, looks, levels)."""
-    answers = _labels(counts.sum(axis=2), names_look)[:, :, None] * _grades(counts, names_look)
+    answers = _labels(counts.sum(axis=2), panel)[:, :, None] * _grades(counts, panel.names_look)
     return Mixture(answers.reshape(*counts.shape[:3], -1), _kinds(truths).reshape(len(truths), -1))
 
 
@@ -106,15 +120,16 @@ def _kinds(truths: Floats) -> Floats:
     return truth * level * _shrunk(kinds.sum(axis=1), 1 / classes, 2.0 * classes, 0)[:, None]
 
 
-def _labels(counts: Floats, names_look: Floats) -> Floats:
+def _labels(counts: Floats, panel: Panel) -> Floats:
     """(sources, labels, looks, levels): P(label | kind).
 
     It is shrunk toward the source's confusion matrix, tilted by its accuracy at that level, and
     that matrix toward one accuracy and one set of favourite mistakes.
     """
+    names_look = panel.names_look
     confusions, others = counts.sum(axis=3), 1 - names_look
     hits, tries = np.einsum("slag,sla->sg", counts, names_look), counts.sum(axis=(1, 2))
-    accuracy = (hits.sum(axis=1) + WEAK * PRIOR_ACCURACY) / (tries.sum(axis=1) + WEAK)
+    accuracy = _accuracies(hits.sum(axis=1), tries.sum(axis=1), panel.prices)
     seldom_silent = normalised(np.append(np.ones(counts.shape[1] - 1), 0.02), 0)
     mistakes = _shrunk((confusions * others).sum(axis=2), seldom_silent, WEAK, 1)
     odds = (accuracy / (1 - accuracy))[:, None]
@@ -122,10 +137,16 @@ def _labels(counts: Floats, names_look: Floats) -> Floats:
     confusion = _shrunk(confusions, normalised(plain, 1), FIRM / 2, 1)
     expected = 1 - 1 / (1 + odds * np.exp(EASE))
     tilt = (hits + FIRM * expected) / (np.maximum(tries - hits, 0) + FIRM * (1 - expected)) / odds
-    tilted = confusion[..., None] * (
-        others[..., None] + names_look[..., None] * tilt[:, None, None]
-    )
+    tilted = others[..., None] + names_look[..., None] * tilt.astype(np.float32)[:, None, None]
+    tilted *= confusion.astype(np.float32)[..., None]
     return _shrunk(counts, normalised(tilted, 1), FIRM, 1)
+
+
+def _accuracies(hits: Floats, tries: Floats, prices: Floats) -> Floats:
+    known = (hits + FIRM * PRIOR_ACCURACY) / (tries + FIRM)
+    rival = np.where(prices[:, None] >= prices, known, PRIOR_ACCURACY).max(axis=1)
+    accuracies: Floats = (hits + WEAK * (1 - HOPE * (1 - rival))) / (tries + WEAK)
+    return accuracies
 
 
 def _grades(counts: Floats, names_look: Floats) -> Floats:

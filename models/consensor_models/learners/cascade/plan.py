@@ -24,6 +24,43 @@ class _Rule:
     """The expected cost of all further steps."""
 
 
+@dataclass(frozen=True)
+class Advice:
+    """Arrays are (instances, rungs)."""
+
+    ask: Ints
+    """A source, or `NONE` to stop."""
+    spend: Floats
+    """The expected cost of all further steps."""
+
+
+@dataclass(frozen=True, order=True)
+class Height:
+    """A place on the ladder: a share of instances take the rung above `rung`."""
+
+    rung: int
+    share: float
+
+    @classmethod
+    def costing(cls, spend: float, spends: Floats) -> "Height":
+        """Where `spend` is spent, given what each rung spends.
+
+        >>> Height.costing(2.5, np.array([1.0, 2.0, 4.0]))
+        Height(rung=1, share=0.25)
+        """
+        height = float(np.interp(spend, np.maximum.accumulate(spends), np.arange(len(spends))))
+        rung = min(int(height), len(spends) - 2)
+        return cls(rung, height - rung)
+
+    @property
+    def nearest(self) -> int:
+        return self.rung + (self.share > 0.5)
+
+    def mean(self, values: Floats) -> float:
+        """The mean over instances of what differs by rung."""
+        return float(np.interp(self.share, (0, 1), values[self.rung : self.rung + 2]))
+
+
 class Plan:
     """A ladder of policies: rung 0 asks the least it can, and each other has a rate of `terms`."""
 
@@ -44,29 +81,22 @@ class Plan:
         self.spend = np.maximum.accumulate([terms.price(lineup.cheapest), *spend])
         """(rungs,): the expected cost of an instance."""
 
-    def mix(self, spend: float) -> tuple[Ints, Floats]:
-        """The two neighbouring rungs, and their shares of instances, that cost `spend`."""
-        height = np.interp(spend, self.spend, np.arange(len(self.spend)))
-        low = min(int(height), len(self.spend) - 2)
-        return np.array([low, low + 1]), np.array([low + 1 - height, height - low])
-
-    def advise(
-        self, source: Ints, label: Ints, risk: Floats, voted: Bools, rungs: Ints
-    ) -> tuple[Ints, Floats]:
-        """(instances, rungs): whom to ask next or `NONE`, and the expected cost of going on.
-
-        `source` is (instances, classifiers): those asked so far.
-        """
+    def advise(self, source: Ints, label: Ints, risk: Floats, voted: Bools) -> Advice:
+        """`source` is (instances, classifiers): those asked so far."""
         candidates = np.array(self._lineup.candidates, int)
         asked = source[:, self._sources.classifier[candidates]] == candidates
+        if not can_vote(self._sources, self._lineup.opening):
+            # One that an earlier plan started with stands in for this plan's cheapest.
+            asked[:, :1] |= ~asked.any(axis=1, keepdims=True)
         paths = asked @ (1 << np.arange(len(candidates)))
-        ask, spend = np.empty((len(paths), len(rungs)), int), np.empty((len(paths), len(rungs)))
+        shape = len(paths), len(self.spend)
+        advice = Advice(np.full(shape, NONE), np.zeros(shape))
         for path in np.unique(paths):
             rows = np.flatnonzero(paths == path)
             rule = self._rules[self._lineup.opening.union(candidates[asked[rows[0]]].tolist())]
-            at = rule.cells.of(label[rows], risk[rows], voted[rows])[:, None], rungs - 1
-            ask[rows], spend[rows] = rule.ask[at], rule.spend[at]
-        return np.where(rungs > 0, ask, NONE), spend * (rungs > 0)
+            cell = rule.cells.of(label[rows], risk[rows], voted[rows])
+            advice.ask[rows, 1:], advice.spend[rows, 1:] = rule.ask[cell], rule.spend[cell]
+        return advice
 
     def _rule(self, heard: Heard) -> _Rule:
         cells = self._trial.stage(heard).cells

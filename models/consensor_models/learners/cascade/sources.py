@@ -37,6 +37,13 @@ class Sources:
         """The source of each entry of an (instances, classifiers) array, or `NONE`."""
         return np.where(variant >= 0, self._first + variant, NONE)
 
+    def spelt(self, source: Ints) -> Ints:
+        """(instances, classifiers): the variants that ask one source, or `NONE`, for each."""
+        variant = np.full((len(source), len(self._first)), NONE)
+        rows = np.flatnonzero(source >= 0)
+        variant[rows, self.classifier[source[rows]]] = self.variant[source[rows]]
+        return variant
+
     def by_classifier(self) -> list[list[int]]:
         return [part.tolist() for part in np.split(np.arange(len(self)), self._first[1:])]
 
@@ -66,11 +73,13 @@ class Grading:
         self.labels = sources.silence + 1
         rated = (seen.source >= 0) & ~np.isnan(seen.confidence)
         self.grades = min(max(MOST_ANSWERS // self.labels, 2), MOST_GRADES) if rated.any() else 1
+        # Grades are finest among the low confidences, where the errors are.
+        shares = (np.arange(1, self.grades) / self.grades) ** 1.3
         self._edges = np.full((len(sources), self.grades - 1), np.inf, np.float32)
         for source in np.unique(seen.source[rated]):
             m = sources.classifier[source]
             ranked = np.sort(seen.confidence[rated[:, m] & (seen.source[:, m] == source), m])
-            self._edges[source] = ranked[np.arange(1, self.grades) * len(ranked) // self.grades]
+            self._edges[source] = ranked[(shares * len(ranked)).astype(int)]
 
     def outcomes(self, answers: Answers) -> Ints:
         """Each answer's flat index into (sources, labels, grades), or `NONE`."""

@@ -5,20 +5,23 @@ from typing import Final
 
 import numpy as np
 
-from consensor_models.arrays import Bools, Floats, Ints
+from consensor_models.arrays import Bools, Floats
 from consensor_models.ensemble import Ensemble
 from consensor_models.learners.cascade.evidence import Model
 from consensor_models.learners.cascade.lineup import Selection, Terms
-from consensor_models.learners.cascade.plan import Plan
+from consensor_models.learners.cascade.plan import Advice, Height, Plan
 from consensor_models.learners.cascade.probes import Probes
-from consensor_models.learners.cascade.trial import Trial
+from consensor_models.learners.cascade.trial import Trial, expected_losses
+from consensor_models.votes import Votes
 
 SELECTION_TRIAL: Final = 1024
-PLAN_TRIAL: Final = 4096
+PLAN_EFFORT: Final = 400_000
+"""Drawn instances x subsets of the candidates x classes."""
 
 
 @dataclass(frozen=True)
 class Strategy:
+    ensemble: Ensemble
     model: Model
     plan: Plan
     probes: Probes
@@ -35,21 +38,35 @@ class Strategy:
             return Trial(model.mixture, sources, ensemble.class_losses, size, seed)
 
         lineup = Selection(ensemble, sources, terms, usable).lineup(trial(SELECTION_TRIAL))
-        drawn = trial(PLAN_TRIAL)
+        size = PLAN_EFFORT // 2 ** len(lineup.candidates) // len(ensemble.classes)
+        drawn = trial(min(max(size, 2048), 8192))
         plan = Plan(drawn, sources, lineup, terms)
-        rungs, shares = plan.mix(np.inf if ensemble.budget is None else ensemble.budget)
-        rate = terms.rates[rungs[1] - 1]
-        risks = drawn.stage(plan.first_steps[rungs[shares.argmax()]]).risk
+        cap = np.inf if ensemble.budget is None else ensemble.budget
+        height = Height.costing(cap, plan.spend)
+        rate = terms.rates[height.rung]
+        risks = drawn.stage(plan.first_steps[height.nearest]).risk
         risk = float(drawn.weight @ risks)
         # No answer can prevent more than the risk, so a dearer source is not worth knowing.
         worthy = (rate * prices < np.quantile(risks, 0.98)) & sources.awaited
-        scale = min(
-            plan.spend[-1] + risk / rate / 2, np.inf if ensemble.budget is None else ensemble.budget
-        )
-        return cls(model, plan, Probes.of(prices, model.support, worthy, usable, scale), risk)
+        # With no budget to go by, what is lost to errors shows what knowing more may be worth.
+        scale = min(plan.spend[-1] + risk / rate / 2, cap)
+        probes = Probes.of(prices, model.support, worthy, usable, scale)
+        return cls(ensemble, model, plan, probes, risk)
 
-    def pace(self, allowance: float) -> tuple[Ints, Floats, float]:
-        """The plan's two rungs, their shares, and the share of probes, that spend `allowance`."""
+    def pace(self, allowance: float) -> tuple[Height, float]:
+        """The place on the ladder, and the share of the probes, that spend `allowance`."""
         spare = max(allowance - self.plan.spend[0], 0) / 2
         probing = 1.0 if self.probes.spend <= spare else spare / self.probes.spend
-        return *self.plan.mix(allowance - probing * self.probes.spend), probing
+        return Height.costing(allowance - probing * self.probes.spend, self.plan.spend), probing
+
+    def losses(self, votes: Votes) -> Floats:
+        """(instances, classes): the expected loss of giving each label."""
+        return self.model.posterior(votes) @ expected_losses(self.ensemble.class_losses).T
+
+    def advise(self, votes: Votes) -> tuple[Advice, Floats]:
+        """The plan's advice, and each instance's risk."""
+        losses = self.losses(votes)
+        voted = np.count_nonzero(votes.present & ~self.ensemble.clusterer, axis=1) > 0
+        risk = np.where(voted, losses.min(axis=1), 1)
+        asked = self.model.sources.of(votes.variant)
+        return self.plan.advise(asked, losses.argmin(axis=1), risk, voted), risk

@@ -13,7 +13,8 @@ Heard = frozenset[int]
 """The sources that were asked so far."""
 
 BANDS: Final = 12
-MOST_LABELS_TOLD_APART: Final = 32
+FEWEST_IN_A_CELL: Final = 10
+"""With fewer drawn instances than this to a cell, labels are not told apart."""
 
 POOLING: Final = 4.0
 """How many drawn instances a band's mean over all labels is worth to one label's cell."""
@@ -79,8 +80,9 @@ class Trial:
         kinds = mixture.joint.sum(axis=0)
         # Rare kinds hold much of the risk, so they are drawn more often and weigh less.
         drawn = normalised(np.sqrt(kinds), 0)
-        self._kind = np.searchsorted(drawn.cumsum(), (np.arange(size) + 0.5) / size)
-        self.weight = normalised((kinds / drawn)[self._kind], 0)
+        self._copies = np.ceil(drawn * size).astype(int)
+        self._kind = np.repeat(np.arange(len(kinds)), self._copies)
+        self.weight = (kinds / self._copies)[self._kind]
         losses = expected_losses(class_losses) @ mixture.joint
         self._losses_and_total = np.vstack([losses, kinds]).astype(np.float32)
         self._answers: dict[int, tuple[Floats, Bools]] = {}
@@ -94,7 +96,7 @@ class Trial:
 
     def move(self, heard: Heard, source: int) -> Move:
         if (heard, source) not in self._moves:
-            self._moves[heard, source] = self._move(self.stage(heard), self.stage(heard | {source}))
+            self._moves[heard, source] = self._move(heard, source)
         return self._moves[heard, source]
 
     def _answer(self, source: int) -> tuple[Floats, Bools]:
@@ -103,7 +105,7 @@ class Trial:
             _, grades, kinds = self._mixture.answers[source].shape
             table = self._mixture.answers[source].reshape(-1, kinds).T
             ladder = normalised(table.astype(float), 1).cumsum()
-            rung = np.searchsorted(ladder, self._kind + self._random.random(len(self._kind)))
+            rung = np.searchsorted(ladder, self._kind + self._even_draws())
             answer = rung % table.shape[1]
             voted = (answer // grades != self._sources.silence) & self._sources.names_classes[
                 source
@@ -111,6 +113,14 @@ class Trial:
             scaled = (table / table.max(axis=0)).astype(np.float32)
             self._answers[source] = scaled.take(answer, axis=1), voted
         return self._answers[source]
+
+    def _even_draws(self) -> Floats:
+        """Uniform draws that cover each kind evenly, so that a rare answer gets its due."""
+        shuffle, offset = self._random.random((2, len(self._kind)))
+        first = self._copies.cumsum() - self._copies
+        place = np.argsort(self._kind + shuffle) - first[self._kind]
+        draws: Floats = (place + offset) / self._copies[self._kind]
+        return draws
 
     def _stage(self, heard: Heard) -> Stage:
         size = len(self._kind)
@@ -125,13 +135,14 @@ class Trial:
         sums = self._losses_and_total @ likelihood
         losses = sums[:-1] / sums[-1]
         label, risk = losses.argmin(axis=0), losses.min(axis=0)
-        labels = len(losses) if len(losses) <= MOST_LABELS_TOLD_APART else 1
+        labels = len(losses) if len(losses) * BANDS * FEWEST_IN_A_CELL <= size else 1
         cells = Cells(labels, _edges(risk))
         cell = cells.of(label, risk, voted)
-        mass = np.bincount(cell, self.weight, len(cells))
+        mass = np.bincount(cell, self.weight, len(cells)).astype(float)
         return Stage(losses, label, np.where(voted, risk, 1), voted, cells, cell, mass)
 
-    def _move(self, before: Stage, after: Stage) -> Move:
+    def _move(self, heard: Heard, source: int) -> Move:
+        before, after = self.stage(heard), self.stage(heard | {source})
         # Judging the old label by the new belief gives the same mean as the fall in risk, but
         # is exactly 0 wherever the label stays, and so far less noisy.
         kept = after.losses[before.label, np.arange(len(before.label))]
@@ -142,6 +153,9 @@ class Trial:
         sums[:, :-1] = np.bincount(pairs, self.weight, len(sums) * width).reshape(-1, width)
         sums[:, -1] = np.bincount(before.cell, self.weight * gain, len(sums))
         means = _pooled(sums, before.mass, before.cells.labels, POOLING / len(gain))
+        if not before.mass[-1]:
+            # No drawn instance lacks a vote, but a real one may.
+            means[-1, -1] = 1 - self.weight @ self.stage(frozenset({source})).risk
         return Move(means[:, -1], means[:, :-1])
 
 
