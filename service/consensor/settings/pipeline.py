@@ -13,7 +13,9 @@ from consensor.settings.classifiers import (
     LabelSetting,
     RuleSettings,
 )
+from consensor.settings.inputs import InputSettings
 from consensor.settings.kafka import KafkaSettings, TopicSettings
+from consensor.settings.web import WebSettings
 from consensor_streams import limits
 
 Price = Annotated[Cost, Field(gt=0)]
@@ -81,6 +83,8 @@ class Settings(Section):
     """The local store: a cache that may be deleted, and that workers may share."""
     kafka: KafkaSettings = KafkaSettings()
     topics: TopicSettings = TopicSettings()
+    inputs: InputSettings = InputSettings()
+    web: WebSettings = WebSettings()
 
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
 

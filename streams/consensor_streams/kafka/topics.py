@@ -162,7 +162,7 @@ async def _create(
 ) -> set[str]:
     """The names that now exist, whoever was first to create them."""
     replicas = topics.replication_factor or _BROKERS_DEFAULT
-    wanted = [
+    wanted: list[tuple[object, ...]] = [
         (name, topics.partitions(name), replicas, [], list(topics.configuration(name).items()))
         for name in names
     ]
