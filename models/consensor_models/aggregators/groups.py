@@ -12,48 +12,55 @@ ANCHOR_PER_VOTE = 4.0
 
 
 class Groups:
-    """Numbers every (classifier, variant, output); one variant's outputs are neighbours."""
+    """Numbers every source, a (classifier, variant), and every group, a (source, output)."""
 
     def __init__(self, ensemble: Ensemble) -> None:
-        self._ensemble = ensemble
+        self.ensemble = ensemble
         self.classes = len(ensemble.classes)
-        self.outputs = np.array([len(ensemble.outputs(each)) for each in ensemble.classifiers])
-        sizes = self.outputs * [len(each.variants) for each in ensemble.classifiers]
-        self._starts = np.cumsum(sizes) - sizes
+        sources = [(each, variant) for each in ensemble.classifiers for variant in each.variants]
+        self.source_names = tuple(json.dumps([each.name, v.name]) for each, v in sources)
         self.names = tuple(
-            json.dumps([classifier.name, variant.name, output])
-            for classifier in ensemble.classifiers
-            for variant in classifier.variants
-            for output in ensemble.outputs(classifier)
+            json.dumps([each.name, variant.name, output])
+            for each, variant in sources
+            for output in ensemble.outputs(each)
         )
-        self.owner: Ints = np.repeat(np.arange(len(sizes)), sizes)
-        """The classifier of each group."""
-        self.output: Ints = (np.arange(len(self)) - self._starts[self.owner]) % self.outputs[
-            self.owner
-        ]
-        self.anchored: Bools = ~ensemble.clusterer[self.owner]
+        variants = np.array([len(each.variants) for each in ensemble.classifiers])
+        self.first_source: Ints = np.cumsum(variants) - variants
+        """By classifier."""
+        self.outputs: Ints = np.array([each.clusters or self.classes for each, _ in sources])
+        """By source."""
+        self.first_group: Ints = np.cumsum(self.outputs) - self.outputs
+        """By source."""
+        self.source: Ints = np.repeat(np.arange(len(sources)), self.outputs)
+        """By group."""
+        self.anchored: Bools = ~np.repeat(ensemble.clusterer, variants)[self.source]
         """The paper's k_j: the group stands for a class."""
+        output = np.arange(len(self)) - self.first_group[self.source]
         self.labels: Floats = 1.0 * (
-            self.anchored[:, None] & (self.output[:, None] == np.arange(self.classes))
+            self.anchored[:, None] & (output[:, None] == np.arange(self.classes))
         )
         """The paper's Y."""
 
     def __len__(self) -> int:
         return len(self.names)
 
-    def first(self, votes: Votes) -> Ints:
-        """(instances, classifiers): the group of output 0 of the variant that was asked."""
-        first: Ints = self._starts + np.maximum(votes.variant, 0) * self.outputs
-        return first
+    def sources(self, variant: Ints) -> Ints:
+        """(instances, classifiers): who was asked. An unknown variant counts as the first."""
+        sources: Ints = self.first_source + np.maximum(variant, 0)
+        return sources
+
+    def by_source(self, amounts: Floats) -> Floats:
+        """Sum the first axis from groups to sources."""
+        return np.add.reduceat(amounts, self.first_group)
 
     def memberships(self, votes: Votes) -> Floats:
         """The paper's A. A vote with probabilities is spread over its variant's groups."""
-        first = self.first(votes)
+        first = self.first_group[self.sources(votes.variant)]
         members = np.zeros((len(votes), len(self) + 1))
         rows = np.arange(len(votes))[:, None]
         members[rows, np.where(votes.present, first + votes.label, -1)] = 1
         if (soft := votes.probabilities) is not None:
-            given = votes.present & ~self._ensemble.clusterer & ~np.isnan(soft[..., 0])
+            given = votes.present & ~self.ensemble.clusterer & ~np.isnan(soft[..., 0])
             columns = first[given][:, None] + np.arange(self.classes)
             members[np.nonzero(given)[0][:, None], columns] = soft[given]
         return members[:, :-1]

@@ -94,9 +94,10 @@ class OnlineCM(Aggregator):
         missing &= votes.present.any(axis=1, keepdims=True)
         rows = np.flatnonzero(missing.any(axis=1))
         likely = normalised(members[rows] @ self._q) @ self._emissions.T
-        first = self._groups.first(votes[rows])
+        sources = self._groups.sources(votes.variant[rows])
+        first, widths = self._groups.first_group[sources], self._groups.outputs[sources]
         for outputs in set(self._groups.outputs.tolist()):
-            row, classifier = np.nonzero(missing[rows] & (self._groups.outputs == outputs))
+            row, classifier = np.nonzero(missing[rows] & (widths == outputs))
             columns = first[row, classifier][:, None] + np.arange(outputs)
             guess = likely[row[:, None], columns]
             sureness = guess.max(axis=1, keepdims=True)
@@ -119,7 +120,5 @@ class OnlineCM(Aggregator):
             self._q[seen] = linalg.cho_solve(linalg.cho_factor(system, overwrite_a=True), pull)
         by_class = together @ self._q  # A'U
         self._class_shares = normalised(by_class.sum(axis=0))
-        starts = np.flatnonzero(groups.output == 0)
-        totals = np.add.reduceat(by_class, starts)[np.cumsum(groups.output == 0) - 1]
-        self._emissions = by_class / (totals + TINY)
+        self._emissions = by_class / (groups.by_source(by_class)[groups.source] + TINY)
         self._schedule.fitted(self.statistics.instances)

@@ -1,0 +1,1 @@
+"""The default aggregator: reliability learned from agreement, corrected by feedback."""

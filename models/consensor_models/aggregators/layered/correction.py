@@ -1,0 +1,116 @@
+"""What feedback teaches, and when it is worth fitting again."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from consensor_models.aggregators.groups import Groups
+from consensor_models.aggregators.layered.ballots import Ballots, Digest
+from consensor_models.aggregators.layered.design import Design, Layout, Scales
+from consensor_models.aggregators.layered.lessons import Lessons, Sample
+from consensor_models.aggregators.layered.regression import Problem, Regression
+from consensor_models.aggregators.layered.reliability import Reliability
+from consensor_models.arrays import Floats, Ints, Keys
+from consensor_models.statistics import Statistics
+
+GROWTH = 0.15
+LONGEST_GAP = 10_000
+MOST_STEPS = 4
+SPARE_FITS, LABELS_PER_SPARE_FIT = 12, 1_000
+THINNED_ROWS, THINNED_WEIGHT = 1_000, 0.3
+ALWAYS = False
+
+
+class Correction:
+    """A regression on the votes and the unlabelled posterior, fitted to the latest feedback.
+
+    It is fitted again whenever the labels have grown by a fraction. A change in the stream
+    brings fits forward, out of an allowance, so that no stream can make it fit all the time.
+    """
+
+    def __init__(self, groups: Groups, statistics: Statistics, reliability: Reliability) -> None:
+        self._groups, self._statistics, self._reliability = groups, statistics, reliability
+        self.lessons = Lessons(groups, statistics)
+        self._layout = Layout(groups)
+        self._regression = Regression(self._layout)
+        self._scales: Scales | None = None
+        self._problem: Problem | None = None
+        self._steps_left = 0
+        self._fitted_rewards = self._fitted_instances = self._steady_rows = self._retracted = 0
+        self._spare_fits = float(SPARE_FITS)
+        self._surprised = False
+
+    def learn(self, digest: Digest, truth: Ints, weight: Floats, keys: Keys) -> None:
+        self.lessons.add(digest, truth, weight, keys)
+        self._surprised = self._surprised or self.lessons.surprised
+        if self._statistics._clock.retracting:
+            self._retracted += len(truth)
+
+    def refresh(self) -> None:
+        """Take one step of any fit that is due or under way."""
+        if self._fit_is_due():
+            self._pose()
+        if self._problem is not None:
+            self._steps_left -= 1
+            if self._regression.step(self._problem) or not self._steps_left:
+                self._problem = None
+
+    def logits(self, ballots: Ballots, base: Floats) -> Floats:
+        if self._scales is None:
+            return base
+        design = Design(self._layout, self._scales, ballots, base)
+        return design.corrections(self._regression.coefficients) + base
+
+    def _fit_is_due(self) -> bool:
+        statistics = self._statistics
+        # A correction leaves the count where it was: one row out, one row in.
+        news = abs(statistics.rewards - self._fitted_rewards) + self._retracted
+        outgrown = self._scales is not None and statistics.instances > 2 * self._fitted_instances
+        due = outgrown or news > min(GROWTH * self._fitted_rewards, LONGEST_GAP)
+        early = self._surprised or news > max(2 * GROWTH * self._steady_rows, 30)
+        spare = min(self._spare_fits + news / LABELS_PER_SPARE_FIT, SPARE_FITS)
+        if due or (early and spare >= 1):
+            self._spare_fits = spare - (not due)
+            return True
+        return False
+
+    def _pose(self) -> None:
+        self._fitted_rewards = self._statistics.rewards
+        self._fitted_instances = self._statistics.instances
+        self._retracted, self._surprised = 0, False
+        if (sample := self.lessons.sample()) is None:
+            self._scales = self._problem = None
+            return
+        changed = sample.steady_rows < len(sample.truth)
+        self._steady_rows = sample.steady_rows if changed else 10 * LONGEST_GAP
+        if ALWAYS or self._groups.ensemble.optional.any():
+            sample = _with_thinned_copies(sample)
+        ballots = Ballots(self._groups, sample.digest)
+        self._scales = Scales.of(ballots, len(self._groups.source_names))
+        design = Design(self._layout, self._scales, ballots, self._reliability.logits(ballots))
+        weight = sample.weight * (ballots.turnout > 0)
+        self._problem = Problem(design, sample.truth, weight, design.base + sample.offset)
+        self._steps_left = MOST_STEPS
+
+
+def _with_thinned_copies(sample: Sample) -> Sample:
+    """Add some rows again with votes left out: a learner may ask for any subset next."""
+    rows = len(sample.truth)
+    several = np.flatnonzero((sample.digest.label >= 0).sum(axis=1) > 1)[-THINNED_ROWS:]
+    index = np.concatenate((np.arange(rows), several))
+    digest = sample.digest[index]
+    random = np.random.default_rng(0)
+    voted = digest.label[rows:] >= 0
+    draws = np.where(voted, random.random(voted.shape), 1)
+    kept = np.ones(digest.label.shape, dtype=bool)
+    kept[rows:] = (draws < random.random((len(several), 1)) ** 2) | (
+        draws == draws.min(axis=1, keepdims=True)
+    )
+    weight = np.concatenate((sample.weight, THINNED_WEIGHT * sample.weight[several]))
+    return replace(
+        sample,
+        digest=digest.only(kept),
+        truth=sample.truth[index],
+        weight=weight,
+        offset=sample.offset[index],
+    )
