@@ -30,10 +30,15 @@ class Prediction(Struct, omit_defaults=True, gc=False):
     """A classifier's answer: `label`, `probabilities`, `score` or `error`."""
 
     id: Id = None
-    classifier: str | int | None = None
+    classifier: Annotated[
+        str | int | None,
+        Meta(description="Its name in the settings; not needed on a topic of its own."),
+    ] = None
     variant: Annotated[str | int | None, Meta(description="By default, the assigned one.")] = None
     label: Annotated[Label | None, Meta(description="The vote; null abstains.")] | UnsetType = UNSET
-    confidence: Probability | None = None
+    confidence: Annotated[
+        Probability | None, Meta(description="The classifier's own, in its `label`.")
+    ] = None
     probabilities: Annotated[
         dict[str, Amount] | None,
         Meta(description="By class. What is left of 1 goes to the classes not named."),
@@ -68,7 +73,7 @@ class Assignment(Struct, omit_defaults=True, gc=False):
     """The classifiers that are asked about an instance in one step."""
 
     id: str
-    shard: int
+    shard: Annotated[int, Meta(description="The shard that holds the instance.")]
     period: Annotated[int, Meta(description="The instance's number in its shard, from 1.")]
     step: Annotated[int, Meta(description="From 0; only a cascade takes more than one.")]
     variants: Annotated[
@@ -95,13 +100,15 @@ class Consensus(Struct, omit_defaults=True, gc=False):
     revision: Annotated[int, Meta(description="0, unless a late prediction changed the label.")]
     label: Annotated[Label | None, Meta(description="Null if there was no vote.")]
     confidence: Annotated[float, Meta(description="The label's probability; 0 if it is null.")]
-    probabilities: dict[str, float]
-    votes: dict[str, Label]
+    probabilities: Annotated[dict[str, float], Meta(description="By class.")]
+    votes: Annotated[dict[str, Label], Meta(description="By classifier.")]
     missing: Annotated[list[str], Meta(description="Who was expected and gave no vote.")]
     closed_by: Annotated[str, Meta(description='"complete" or "deadline"; more may be added.')]
-    cost: float
-    time: int
-    concepts: dict[str, ConceptConsensus] | None = None
+    cost: Annotated[float, Meta(description="Of the calls answered by then.")]
+    time: Annotated[int, Meta(description="When it was decided.")]
+    concepts: Annotated[
+        dict[str, ConceptConsensus] | None, Meta(description="Where there are several.")
+    ] = None
     variants: Annotated[dict[str, str] | None, Meta(description="The chain that ran.")] = None
     path: Annotated[list[list[str]] | None, Meta(description="Whom each step asked.")] = None
     imputed: Annotated[
@@ -124,7 +131,7 @@ class Reward(Struct, gc=False):
 class VariantRecord(Struct):
     """How one variant has fared."""
 
-    pulls: int
+    pulls: Annotated[int, Meta(description="The instances that closed with it.")]
     estimate: Annotated[float | None, Meta(description="Its mean reward; null while unknown.")]
 
 
@@ -143,12 +150,20 @@ class Regret(Struct, omit_defaults=True):
     """The whole pipeline's record so far. A mean is null until there is something to average."""
 
     time: int
-    instances: int
-    rewards: int
+    instances: Annotated[int, Meta(description="Closed so far.")]
+    rewards: Annotated[int, Meta(description="Instances whose feedback was learned from.")]
     mean_reward: float | None
-    accuracy: float | None
-    mean_cost: float | None
-    best_chain: dict[str, str | None]
+    accuracy: Annotated[
+        float | None, Meta(description="Of the consensus, where feedback showed it.")
+    ]
+    mean_cost: Annotated[float | None, Meta(description="Of an instance.")]
+    best_chain: Annotated[
+        dict[str, str | None], Meta(description="By classifier; null if it chooses for itself.")
+    ]
     estimated_regret: Annotated[float, Meta(description="Cumulative, and an estimate.")]
-    variants: dict[str, dict[str, VariantRecord]]
-    shadow: ShadowRecord | None = None
+    variants: Annotated[
+        dict[str, dict[str, VariantRecord]], Meta(description="By classifier, then variant.")
+    ]
+    shadow: Annotated[ShadowRecord | None, Meta(description="Only with the setting `shadow`.")] = (
+        None
+    )

@@ -94,6 +94,8 @@ def _explain(error: ValidationError, document: dict[str, Any]) -> str:
     )
     keys = _keys_in(document, problem["loc"])
     if problem["type"] == "extra_forbidden":
+        if len(keys) > 1 and keys[-1] in Settings.model_fields:
+            return f"unknown key `{'.'.join(keys)}`; `{keys[-1]}` belongs above the first table"
         near = difflib.get_close_matches(keys[-1].lower(), _keys_beside(keys[:-1]), 1)
         return f"unknown key `{'.'.join(keys)}`" + (f"; did you mean `{near[0]}`?" if near else "")
     if problem["type"] == "missing":

@@ -10,10 +10,12 @@ from consensor.plugins import resolve
 from consensor.settings.classifiers import ClassifierSettings
 from consensor.settings.pipeline import Settings
 from consensor_models.aggregators import AGGREGATORS
+from consensor_models.aggregators.base import Aggregator
 from consensor_models.arrays import NONE
 from consensor_models.ensemble import Classifier, Concept, Ensemble, Variant
 from consensor_models.labels import folded
 from consensor_models.learners import LEARNERS
+from consensor_models.learners.base import Learner
 from consensor_models.rules import AllOf, AnyOf, PythonRule, Rule, WeightedSum
 from consensor_streams.engine import Plan
 from consensor_streams.engine.learning import Learning
@@ -33,10 +35,10 @@ def plan_of(settings: Settings) -> Plan:
 
 
 def _plan(settings: Settings, ensemble: Ensemble) -> Plan:
-    aggregator = _named("aggregator", settings.aggregator, AGGREGATORS, settings)
+    aggregator = _named(Aggregator, settings.aggregator, AGGREGATORS, settings)
     if settings.aggregator == "onlinecm":
         aggregator = partial(aggregator, **settings.onlinecm.model_dump())
-    learner = _named("learner", settings.learner, LEARNERS, settings)
+    learner = _named(Learner, settings.learner, LEARNERS, settings)
     if settings.learner in ("local", "global"):
         learner = partial(learner, exploration=settings.exploration)
     if settings.assume_label is not None:
@@ -70,13 +72,16 @@ def _plan(settings: Settings, ensemble: Ensemble) -> Plan:
     )
 
 
-def _named(key: str, name: str, built_in: Mapping[str, Any], settings: Settings) -> Any:
+def _named(base: type, name: str, built_in: Mapping[str, Any], settings: Settings) -> Any:
     if ":" in name:
-        return resolve(name, settings.folder)
+        found = resolve(name, settings.folder)
+        if not (isinstance(found, type) and issubclass(found, base)):
+            raise ValueError(f"{name} is not a subclass of {base.__name__}")
+        return found
     if name not in built_in:
         near = difflib.get_close_matches(name.lower(), built_in, 1)
         advice = f"did you mean {near[0]}?" if near else f"choose from {', '.join(built_in)}"
-        raise ValueError(f"there is no {key} {name!r}; {advice}")
+        raise ValueError(f"there is no {base.__name__.lower()} {name!r}; {advice}")
     return built_in[name]
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from consensor_models.arrays import NONE, UNKNOWN, Bools, Floats, Ints
+from consensor_models.arrays import NONE, Bools, Floats, Ints
 from consensor_models.ensemble import Ensemble
 from consensor_models.learners.base import Calls, Instances
 from consensor_models.votes import Votes
@@ -55,11 +55,6 @@ class Batch:
         )
 
     @cached_property
-    def voted(self) -> Bools:
-        """(instances,): someone named a class. Without that there is no label and no lesson."""
-        return np.asarray((self.votes.present & ~self.ensemble.clusterer).any(axis=1))
-
-    @cached_property
     def cost(self) -> Floats:
         """(instances, classifiers): what answers said they cost, or else their declared price."""
         variant = np.maximum(self.rows["variant"], NONE)
@@ -71,14 +66,6 @@ class Batch:
     def calls(self) -> Calls:
         step, propensity, note = (self.rows[name].copy() for name in ("step", "propensity", "note"))
         return Calls(self.instances, self.votes, step, propensity, self.cost, note)
-
-    def calls_on_paper(self, step: Ints) -> Calls:
-        """The calls as they would be, had only the first variant been asked, in these steps."""
-        votes = self.votes.only(step >= 0)
-        np.minimum(votes.variant, 0, out=votes.variant)
-        votes.variant[(step < 0) & ~self.ensemble.optional] = UNKNOWN
-        propensity, note = self.rows["propensity"].copy(), self.rows["note"].copy()
-        return Calls(self.instances, votes, step, propensity, self.cost * (step >= 0), note)
 
     def _probabilities(self, stands: Bools) -> Floats | None:
         """Concepts with fewer classes than the widest are padded with zeros."""

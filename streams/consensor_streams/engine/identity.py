@@ -1,6 +1,8 @@
 """Which instance a record is about."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import cast
 
 import msgspec
 
@@ -13,6 +15,11 @@ class _Identified(msgspec.Struct, gc=False):
     id: Id = None
 
 
+class _IdentifiedByText(msgspec.Struct, gc=False):
+    id: str
+
+
+_decode_text_id = msgspec.json.Decoder(_IdentifiedByText).decode
 _decode_id = msgspec.json.Decoder(_Identified).decode
 _decode_key = msgspec.json.Decoder(Label).decode
 
@@ -23,16 +30,21 @@ def identify(keys: Sequence[bytes | None], values: Sequence[bytes | None]) -> li
     >>> identify([b"k", b'"7"', b"k", None], [b'{"id": 7.0}', b"{}", b"{}", b"{}"])
     ['7', '7', 'k', '']
     """
-    ids = []
-    for key, value in zip(keys, values, strict=True):
-        try:
-            given = _decode_id(value or b"").id
-            if type(given) is not str:
-                given = _from_key(key) if given is None else as_text(given)
-        except (ValueError, RecursionError):
-            given = ""
-        ids.append(given if len(given) <= ID_CHARACTERS and "\0" not in given else "")
-    return ids
+    with suppress(ValueError, TypeError, RecursionError):
+        # Nearly always every value has a sound id that is text.
+        ids = [each.id for each in map(_decode_text_id, cast(Sequence[bytes], values))]
+        if max(map(len, ids), default=0) <= ID_CHARACTERS and "\0" not in "".join(ids):
+            return ids
+    return list(map(_identify, keys, values))
+
+
+def _identify(key: bytes | None, value: bytes | None) -> str:
+    try:
+        given = _decode_id(value or b"").id
+        id_ = _from_key(key) if given is None else as_text(given)
+    except (ValueError, RecursionError):
+        return ""
+    return id_ if len(id_) <= ID_CHARACTERS and "\0" not in id_ else ""
 
 
 def _from_key(key: bytes | None) -> str:

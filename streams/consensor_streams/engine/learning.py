@@ -4,14 +4,11 @@ Those are `observe`, `teach`, `retract` and `count`. A `Lesson` records one step
 so a snapshot and the lessons since give the statistics back after a crash.
 """
 
-from dataclasses import replace
 from typing import Final
 
 import msgspec
 import numpy as np
 
-from consensor_models.arrays import NONE
-from consensor_models.ensemble import Ensemble
 from consensor_models.learners.base import Calls, Choice, Rewards
 from consensor_models.regret import RegretEstimate
 from consensor_models.shares import Epoch
@@ -23,7 +20,8 @@ from consensor_streams.engine.judgement import Judgement
 from consensor_streams.engine.plan import Plan
 from consensor_streams.engine.records import Codec, Details
 from consensor_streams.engine.scoreboard import Accounts, Scoreboard
-from consensor_streams.messages import Regret, ShadowRecord, VariantRecord
+from consensor_streams.engine.shadow import Shadow, first_variants
+from consensor_streams.messages import Regret, VariantRecord
 
 _CLOSED, _TAUGHT, _RETRACTED = range(3)
 
@@ -50,13 +48,16 @@ class Learning:
         self.statistics = statistics = Statistics()
         self.scoreboard = Scoreboard(plan.ensemble, statistics.scope("scoreboard"))
         self.fusion = Fusion(plan, statistics)
-        self._options = _first_variants(plan.ensemble) if plan.shadow else plan.ensemble
+        self._options = first_variants(plan.ensemble) if plan.shadow else plan.ensemble
         self.regret = RegretEstimate(self._options, statistics.scope("regret"))
         self.learner = None
         if plan.learner:
             scope = statistics.scope("learner")
             self.learner = plan.learner(self._options, scope, self.fusion.aggregators)
         self._in_charge = None if plan.shadow else self.learner
+        self._shadow = None
+        if plan.shadow:
+            self._shadow = Shadow(self.learner, self.fusion, statistics.scope("shadow"))
 
     @property
     def stepwise(self) -> bool:
@@ -83,8 +84,8 @@ class Learning:
         self.statistics.count(instances=len(batch))
         self.fusion.observe(batch.votes)
         verdict = self.decide(batch)
-        if self._plan.shadow:
-            self._choose_on_paper(batch)
+        if self._shadow:
+            self._shadow.choose(batch)
         self._observe_calls(batch)
         self._note(_CLOSED, batch)
         return verdict
@@ -138,12 +139,6 @@ class Learning:
         best = self.learner.best_chain() if self.learner else [0] * len(classifiers)
         records = zip(classifiers, self.regret.pulls(), self.regret.estimates(), strict=True)
         instances = self.statistics.instances
-        shadow = ShadowRecord(
-            mean_cost=board.shadow_cost.value(),
-            accuracy=board.shadow_accuracy.value(),
-            saved=float(board.shadow_saving.sum),
-            lost=board.shadow_loss.value(),
-        )
         return Regret(
             time=now_ms,
             instances=instances,
@@ -163,7 +158,7 @@ class Learning:
                 }
                 for each, pulls, estimates in records
             },
-            shadow=shadow if self._plan.shadow else None,
+            shadow=self._shadow.record() if self._shadow else None,
         )
 
     def _note(self, what: int, batch: Batch) -> None:
@@ -173,12 +168,7 @@ class Learning:
 
     def _observe_calls(self, batch: Batch) -> None:
         self.scoreboard.observe(batch)
-        calls = batch.calls
-        if self._plan.shadow:
-            batch = batch.where(batch.rows["shadow_step"].max(axis=1) >= 0)
-            calls = batch.calls_on_paper(batch.rows["shadow_step"].copy())
-            self.scoreboard.shadow_cost.add(calls.cost.sum(axis=1))
-            self.scoreboard.shadow_saving.add((batch.cost - calls.cost).sum(axis=1))
+        calls = self._shadow.observe(batch) if self._shadow else batch.calls
         if len(calls):
             self.regret.observe(calls)
             if self.learner:
@@ -195,8 +185,8 @@ class Learning:
         judgement = Judgement(batch)
         self.scoreboard.judge(judgement)
         self.fusion.learn(batch.votes, judgement.rewards, batch.instances.key)
-        if self._plan.shadow:
-            self._learn_on_paper(judgement)
+        if self._shadow:
+            self._reward(*self._shadow.judge(judgement))
         else:
             # A true label that has since left the settings says nothing of the reward.
             known = ~np.isnan(judgement.rewards.reward)
@@ -209,48 +199,3 @@ class Learning:
             self.regret.learn(calls, rewards)
             if self.learner:
                 self.learner.learn(calls, rewards)
-
-    def _choose_on_paper(self, batch: Batch) -> None:
-        """Play the learner's steps on votes that are all in, showing it only what it asks for."""
-        rows, learner = batch.rows, self.learner
-        step = np.zeros(rows["step"].shape, np.int16)
-        if learner:
-            choice = learner.choose(batch.instances)
-            step[choice.variant < 0] = NONE
-            going = np.arange(len(batch))
-            while len(going):
-                rows["propensity"][going] = np.where(
-                    (step[going] < 0) | (step[going] == step.max()),
-                    choice.propensity,
-                    rows["propensity"][going],
-                )
-                if choice.note is not None:
-                    rows["note"][going] = choice.note
-                going = going[(step[going] == step.max()).any(axis=1)]
-                if not learner.stepwise:
-                    break
-                choice = learner.follow_up(batch.take(going).calls_on_paper(step[going]))
-                asked = (choice.variant >= 0) & (step[going] < 0)
-                if not asked.any():
-                    break
-                step[going] = np.where(asked, step.max() + 1, step[going])
-        rows["shadow_step"] = step
-        rows["shadow_decided"] = self.fusion.decide(batch.calls_on_paper(step), learner).decided
-
-    def _learn_on_paper(self, real: Judgement) -> None:
-        right = real.right_if(real.batch.rows["shadow_decided"])
-        known = ~np.isnan(right) & (real.batch.rows["shadow_step"] >= 0).any(axis=1)
-        batch, right = real.batch.where(known), right[known]
-        judgement = Judgement(batch)
-        weight = judgement.rewards.weight
-        self.scoreboard.shadow_accuracy.add(right, weight)
-        self.scoreboard.shadow_loss.add(judgement.right - right, weight)
-        calls = batch.calls_on_paper(batch.rows["shadow_step"].copy())
-        reward = judgement.reward_if(right, calls.cost)
-        self._reward(calls, replace(judgement.rewards, reward=reward))
-
-
-def _first_variants(ensemble: Ensemble) -> Ensemble:
-    """What is left to choose from when only each classifier's first variant ever runs."""
-    classifiers = (replace(each, variants=each.variants[:1]) for each in ensemble.classifiers)
-    return replace(ensemble, classifiers=tuple(classifiers))

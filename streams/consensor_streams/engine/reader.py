@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import msgspec
 import numpy as np
@@ -13,19 +13,15 @@ from consensor_models.ensemble import Ensemble
 from consensor_models.labels import as_text
 from consensor_streams import limits
 from consensor_streams.engine.events import (
-    ABSTAINED,
     CORRECT,
-    FAILED,
     LABEL,
     REWARD,
-    ROLES,
-    VOTED,
     Events,
     FeedbackEvents,
     InstanceEvents,
-    PredictionEvents,
     Role,
 )
+from consensor_streams.engine.predictions import PredictionColumns
 from consensor_streams.engine.vocabulary import InvalidRecordError, Vocabulary
 from consensor_streams.messages import Feedback, Instance, Prediction
 
@@ -35,7 +31,7 @@ _DECODERS: dict[Role, Callable[[bytes], Any]] = {
     "predictions": msgspec.json.Decoder(Prediction, strict=False).decode,
     "feedback": msgspec.json.Decoder(Feedback, strict=False).decode,
 }
-_NAN = float("nan")
+_SURELY_WITHIN_LIMITS = 2 * limits.NESTING  # bytes
 _STRINGS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 
@@ -57,12 +53,7 @@ class EventReader:
 
     def __init__(self, ensemble: Ensemble) -> None:
         self._vocabulary = Vocabulary(ensemble)
-        self._add: dict[Role, Callable[[str, Any], None]] = {
-            "instances": self._add_instance,
-            "predictions": self._add_prediction,
-            "feedback": self._add_feedback,
-        }
-        self._default_classifier: str | None = None
+        self._predictions = PredictionColumns(self._vocabulary)
         self._clear()
 
     def read(
@@ -76,16 +67,28 @@ class EventReader:
 
         `classifier` is whose topic this is, for predictions that name none.
         """
-        decode, add, rejections = _DECODERS[role], self._add[role], []
-        self._default_classifier = classifier
+        if (
+            role == "predictions"
+            and all(ids)
+            and all(values)
+            and max(map(len, cast(Sequence[bytes], values)), default=0) <= _SURELY_WITHIN_LIMITS
+            and self._predictions.add_if_all_plain(ids, values, classifier)
+        ):
+            return []
+        decode, rejections = _DECODERS[role], []
         for position, (id_, value) in enumerate(zip(ids, values, strict=True)):
             try:
-                if not value or len(value) > 2 * limits.NESTING:
+                if not value or len(value) > _SURELY_WITHIN_LIMITS:
                     value = _within_limits(value)
                 message = decode(value)
                 if not id_:
                     raise _id_problem(message.id)
-                add(id_, message)
+                if role == "predictions":
+                    self._predictions.add(id_, message, classifier)
+                elif role == "instances":
+                    self._add_instance(id_, message)
+                else:
+                    self._add_feedback(id_, message)
             except InvalidRecordError as error:
                 rejections.append(Rejection(position, error.reason, str(error)))
             except msgspec.ValidationError as error:
@@ -102,28 +105,20 @@ class EventReader:
 
     def take(self) -> Events:
         """All that was read since the last call."""
-        instances = predictions = feedback = None
-        if rows := self._rows["instances"]:
-            ids, data, context = zip(*rows, strict=True)
+        instances = feedback = None
+        if self._instances:
+            ids, data, context = zip(*self._instances, strict=True)
             instances = InstanceEvents(ids, data, context if any(context) else None)
-        if rows := self._rows["predictions"]:
-            ids, *columns = zip(*rows, strict=True)
-            who, variant, answer, label = np.array(columns[:4], np.int16)
-            confidence, cost = np.array(columns[4:], float)
-            predictions = PredictionEvents(
-                ids, who, variant, answer, label, confidence, cost, self._soft, self._clusters
-            )
-        if rows := self._rows["feedback"]:
-            ids, *columns = zip(*rows, strict=True)
+        if self._feedback:
+            ids, *columns = zip(*self._feedback, strict=True)
             feedback = FeedbackEvents(ids, *map(np.array, columns))
-        events = Events(instances, predictions, feedback, self._invalid)
+        events = Events(instances, self._predictions.take(), feedback, self._invalid)
         self._clear()
         return events
 
     def _clear(self) -> None:
-        self._rows: dict[Role, list[tuple[Any, ...]]] = {role: [] for role in ROLES}
-        self._soft: dict[int, bytes] = {}
-        self._clusters: dict[int, str] = {}
+        self._instances: list[tuple[str, bytes, str]] = []
+        self._feedback: list[tuple[Any, ...]] = []
         self._invalid: Counter[Role] = Counter()
 
     def _add_instance(self, id_: str, instance: Instance) -> None:
@@ -131,33 +126,7 @@ class EventReader:
         if not data.isascii():
             data.decode()  # Raw JSON is not checked, and this goes out again in assignments.
         context = "" if instance.context is None else as_text(instance.context)
-        self._rows["instances"].append((id_, data, context))
-
-    def _add_prediction(self, id_: str, prediction: Prediction) -> None:
-        name, given = prediction.classifier, prediction.label
-        voter = self._vocabulary.voter(self._default_classifier if name is None else name)
-        variant = NONE if prediction.variant is None else voter.variant(prediction.variant)
-        confidence = _NAN if prediction.confidence is None else prediction.confidence
-        cost = _NAN if prediction.cost is None else prediction.cost
-        rows, answer, label = self._rows["predictions"], VOTED, NONE
-
-        if prediction.error:
-            answer, confidence = FAILED, _NAN
-        elif given is not None and given is not msgspec.UNSET:
-            label = voter.label(given)
-            if voter.clusters:
-                self._clusters[len(rows)] = as_text(given)
-        if answer == VOTED and not (prediction.probabilities is None and prediction.score is None):
-            soft = voter.probabilities(prediction.probabilities, prediction.score)
-            label = soft.index(max(soft)) if label == NONE else label
-            confidence = soft[label] if prediction.confidence is None else confidence
-            self._soft[len(rows)] = soft.tobytes()
-        elif answer == VOTED and label == NONE:
-            if given is msgspec.UNSET:
-                problem = "a prediction needs a label, probabilities, a score or an error"
-                raise InvalidRecordError("no_answer", problem)
-            answer, confidence = ABSTAINED, _NAN
-        rows.append((id_, voter.index, variant, answer, label, confidence, cost))
+        self._instances.append((id_, data, context))
 
     def _add_feedback(self, id_: str, feedback: Feedback) -> None:
         truth = self._vocabulary.truth(feedback.concepts or {})
@@ -172,8 +141,8 @@ class EventReader:
         else:
             kind, (value, truth) = LABEL, self._vocabulary.true_label(feedback.label, truth)
         weight = 1.0 if feedback.weight is None else feedback.weight
-        time = _NAN if feedback.time is None else feedback.time
-        self._rows["feedback"].append((id_, kind, value, truth, weight, time))
+        time = np.nan if feedback.time is None else feedback.time
+        self._feedback.append((id_, kind, value, truth, weight, time))
 
 
 def _within_limits(value: bytes | None) -> bytes:

@@ -63,10 +63,6 @@ class Scoreboard:
         self.missing_rate = Mean(statistics, "missing_rate", ensemble.names)
         self.cost = Mean(statistics, "cost", ensemble.names)
         """By classifier, for an instance."""
-        self.shadow_cost = Mean(statistics, "shadow_cost")
-        self.shadow_saving = Mean(statistics, "shadow_saving")
-        self.shadow_accuracy = Mean(statistics, "shadow_accuracy")
-        self.shadow_loss = Mean(statistics, "shadow_loss")
 
     def count(self, accounts: Accounts) -> None:
         self.outcomes.add(accounts.outcomes.astype(float))

@@ -117,7 +117,10 @@ class Table:
         """Each record's row, in today's layout. Its details go into `details`."""
         codec, width = self._codec, self._codec.dtype.itemsize
         parts = [record or codec.blank for record in stored]
-        unusual = [i for i, p in enumerate(parts) if len(p) != width or p[:TAG_BYTES] != codec.tag]
+        tag = codec.tag
+        unusual = [
+            i for i, r in enumerate(stored) if r and (len(r) != width or r[:TAG_BYTES] != tag)
+        ]
         outdated: defaultdict[bytes, list[int]] = defaultdict(list)
         for i in unusual:
             record = parts[i]
