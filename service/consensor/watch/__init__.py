@@ -1,0 +1,1 @@
+"""Seeing how a pipeline fares: metrics, the live page, and what `status` and `explain` show."""

@@ -1,0 +1,153 @@
+"""Every metric, declared once. The manual's table is generated from this, and the dashboard and
+the alerts are checked against it.
+
+Every series also has the label `pipeline`. The values of all labels come from the settings or
+from a fixed list, never from a record, so no input can add a series.
+"""
+
+from dataclasses import dataclass
+from typing import Final, Literal
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    kind: Literal["counter", "gauge", "histogram"]
+    help: str
+    labels: tuple[str, ...] = ()
+    buckets: tuple[float, ...] = ()
+    whole_pipeline: bool = False
+    """Only the worker that has shard 0 exports it, so a sum over workers counts it once."""
+
+
+_MINUTE, _HOUR, _DAY = 60, 3_600, 86_400
+_SHORT: Final = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
+
+# Is it running?
+
+RECORDS: Final = Metric(
+    "consensor_records_total",
+    "counter",
+    "Input records, each under one outcome: applied, duplicate, late, unknown or invalid.",
+    ("role", "outcome"),
+)
+DEAD_LETTERS: Final = Metric(
+    "consensor_dead_letters_total",
+    "counter",
+    "Invalid input records written to the dead letters.",
+    ("role", "reason"),
+)
+CONSENSUS: Final = Metric(
+    "consensor_consensus_total",
+    "counter",
+    "Instances that got their consensus, by what closed them: complete or deadline.",
+    ("closed_by",),
+)
+REVISIONS: Final = Metric(
+    "consensor_revisions_total", "counter", "Labels that a late prediction changed."
+)
+LAG: Final = Metric(
+    "consensor_lag_records",
+    "gauge",
+    "Records not yet read from the worker's partitions of an input topic, or of events.",
+    ("role",),
+)
+INSTANCES: Final = Metric(
+    "consensor_instances",
+    "gauge",
+    "Instances that the worker holds, by state: orphan, queued, open, assigned, decided or bare.",
+    ("state",),
+)
+OWNED_SHARDS: Final = Metric(
+    "consensor_owned_shards_ratio",
+    "gauge",
+    "The fraction of all shards that the worker runs. Healthy workers sum to 1.",
+)
+JOIN_WAIT: Final = Metric(
+    "consensor_join_wait_seconds",
+    "histogram",
+    "From an instance's opening, or its assignment, to its consensus.",
+    buckets=(*_SHORT, 30, _MINUTE, 5 * _MINUTE, _HOUR),
+)
+COMMIT_DURATION: Final = Metric(
+    "consensor_commit_duration_seconds",
+    "histogram",
+    "How long each of the worker's transactions took.",
+    buckets=_SHORT,
+)
+
+# Are the labels good?
+
+NULL_LABELS: Final = Metric(
+    "consensor_null_labels_total", "counter", "Instances that closed with no vote, so no label."
+)
+ANSWERS: Final = Metric(
+    "consensor_answers_total",
+    "counter",
+    "What an expected classifier had said at closing: voted, or else abstained, failed or silent.",
+    ("classifier", "answer"),
+)
+JUDGED_LABELS: Final = Metric(
+    "consensor_judged_labels_total",
+    "counter",
+    "Labels that their first feedback showed right or wrong, by method: consensus or majority.",
+    ("method", "result"),
+)
+JUDGED_VOTES: Final = Metric(
+    "consensor_judged_votes_total",
+    "counter",
+    "Votes that their first feedback showed right or wrong.",
+    ("classifier", "result"),
+)
+FEEDBACK_DELAY: Final = Metric(
+    "consensor_feedback_delay_seconds",
+    "histogram",
+    "From a consensus to learning from its first feedback.",
+    buckets=(0.1, 1, 2.5, 10, _MINUTE, 10 * _MINUTE, _HOUR, 6 * _HOUR, _DAY, 7 * _DAY, 30 * _DAY),
+)
+
+# What is it learning?
+
+PULLS: Final = Metric(
+    "consensor_pulls_total",
+    "counter",
+    "Instances that closed with a variant; skip is one.",
+    ("classifier", "variant"),
+)
+BEST_VARIANT: Final = Metric(
+    "consensor_best_variant",
+    "gauge",
+    "1 for the variants of the chain that now looks best, 0 for the others.",
+    ("classifier", "variant"),
+    whole_pipeline=True,
+)
+VARIANT_REWARD: Final = Metric(
+    "consensor_variant_reward",
+    "gauge",
+    "The mean reward of the instances that had a variant, once there is one.",
+    ("classifier", "variant"),
+    whole_pipeline=True,
+)
+ESTIMATED_REGRET: Final = Metric(
+    "consensor_estimated_regret",
+    "gauge",
+    "The reward lost so far against the chain that now looks best. An estimate, which can fall.",
+    whole_pipeline=True,
+)
+
+# What does it cost?
+
+SPEND: Final = Metric(
+    "consensor_spend_total",
+    "counter",
+    "The cost of calls, late and repeated ones too, in the unit of the settings.",
+    ("classifier",),
+)
+BUDGET: Final = Metric(
+    "consensor_budget",
+    "gauge",
+    "The cap on the mean cost of an instance, if the settings have one.",
+    whole_pipeline=True,
+)
+
+METRICS: Final = tuple(each for each in [*globals().values()] if isinstance(each, Metric))

@@ -1,0 +1,49 @@
+"""What a worker serves beside its probes: `/metrics`, and the live page at `/`."""
+
+import time
+from collections.abc import Iterator
+
+from aiohttp import web
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import Metric as Family
+
+from consensor.settings import Settings, plan_of
+from consensor.watch.access import Access
+from consensor.watch.metrics import Metrics
+from consensor.watch.page import HEADERS, LivePage
+from consensor_streams.kafka.observer import Commit, Observer, WorkerView
+
+_TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
+
+
+class Watch(Observer):
+    def __init__(self, settings: Settings, host: str) -> None:
+        """`host` is the address that the worker listens on."""
+        self._access = Access(host, settings.web.token)
+        self._metrics = Metrics(settings.name, plan_of(settings))
+        self._page = LivePage(settings.name)
+        self._registry = CollectorRegistry()
+        self._registry.register(self)
+        ProcessCollector(registry=self._registry)
+
+    def attach(self, worker: WorkerView, server: web.Application) -> None:
+        self._worker = worker
+        server.router.add_get("/metrics", self._serve_metrics)
+        server.router.add_get("/", self._serve_page)
+
+    def committed(self, commit: Commit) -> None:
+        self._metrics.count(commit)
+        if engine := self._worker.engine:
+            self._page.note(engine, commit.consensus, time.monotonic())
+
+    def collect(self) -> Iterator[Family]:
+        return self._metrics.families(self._worker)
+
+    async def _serve_metrics(self, _: web.Request) -> web.Response:
+        body = generate_latest(self._registry)
+        return web.Response(body=body, headers={"Content-Type": _TEXT_FORMAT})
+
+    async def _serve_page(self, request: web.Request) -> web.Response:
+        self._access.check(request)
+        html = self._page.html(self._worker, time.monotonic())
+        return web.Response(text=html, content_type="text/html", headers=HEADERS)
