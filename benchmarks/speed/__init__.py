@@ -1,0 +1,1 @@
+"""What a worker costs on Apache Kafka, beside other stream processors."""

@@ -1,0 +1,110 @@
+"""The measurements. Each case yields figures by name."""
+
+import time
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from benchmarks.speed import subjects
+from benchmarks.speed.rig import Rig
+from benchmarks.speed.workload import Workload
+
+_STEADY_EVENTS_PER_S = 5_000
+_LIGHT_EVENTS_PER_S = 500
+
+
+@dataclass
+class Size:
+    events: int
+    seconds: float
+    """Of each measurement at a steady rate."""
+    profile: Path | None = None
+
+
+def worker(rig, size, *, share=1.0, workers=1, steady=True, **ensemble):
+    workload, events = Workload(**ensemble), int(size.events * share)
+    # The predictions are already on their topic: there is no classifier to protect from a flood.
+    settings = "max_in_flight = 1_000_000" if workload.variants > 1 else ""
+    with subjects.consensor(rig, workload, settings, workers, size.profile) as subject:
+        _warm_up(rig, subject, workload, events // 20)
+        while workers > 1 and _busy_members(rig) < workers:
+            _warm_up(rig, subject, workload, events // 100)
+        part = workload.next(events)
+        yield rig.drain(subject, part, part.truth)
+        if workload.variants > 1 and rig.written("assignments") < len(part.truth):
+            raise RuntimeError("some assignments were not published")
+        if steady and size.seconds:
+            part = workload.next(_STEADY_EVENTS_PER_S * size.seconds)
+            yield rig.pace(subject, part, _STEADY_EVENTS_PER_S)
+
+
+def idle(rig, size):
+    workload = Workload()
+    with subjects.consensor(rig, workload, "shards = 32", profile=size.profile) as subject:
+        _warm_up(rig, subject, workload, 5_000)
+        time.sleep(size.seconds / 4)
+        before = subject.cpu_s()
+        time.sleep(size.seconds)
+        yield (subject.cpu_s() - before) / size.seconds
+
+
+def light(rig, size):
+    workload, settings = Workload(), 'commit_interval = "250ms"'
+    with subjects.consensor(rig, workload, settings, profile=size.profile) as subject:
+        _warm_up(rig, subject, workload, 5_000)
+        part = workload.next(_LIGHT_EVENTS_PER_S * size.seconds)
+        yield rig.pace(subject, part, _LIGHT_EVENTS_PER_S).core_share
+
+
+def peer(start, rig, size, *, share, warm_up):
+    """A peer has no deadline, and so no result for an instance that lacks a vote."""
+    workload = Workload()
+    with start(rig) as subject:
+        for fraction in (warm_up, share):
+            part = workload.next(size.events * fraction)
+            throughput = rig.drain(subject, part, part.complete)
+    yield throughput
+
+
+def bare_read(rig, size):
+    workload, total = Workload(), 0
+    with subjects.bare_read(rig) as subject:
+        for events in (size.events // 20, size.events):
+            part = workload.next(events)
+            total += len(part.events)
+            throughput = rig.drain(subject, part, (), partial(_has_read, subject, total))
+    yield throughput
+
+
+CASES = {
+    "consensor": worker,
+    "assignments": partial(worker, variants=3, steady=False),
+    "kafka-streams": partial(peer, subjects.kafka_streams, share=1.0, warm_up=1.0),
+    "quix-streams": partial(peer, subjects.quix_streams, share=0.1, warm_up=0.005),
+    "plain-faust": partial(peer, subjects.plain_faust, share=0.015, warm_up=0.001),
+    "bare-read": bare_read,
+    "two-workers": partial(worker, workers=2, steady=False),
+    "50-classifiers": partial(worker, share=0.5, classifiers=50),
+    "100-classes": partial(worker, share=0.5, classes=100),
+    "idle": idle,
+    "light": light,
+}
+
+
+def measure(name, kafka, size):
+    with Rig(kafka) as rig:
+        return list(CASES[name](rig, size))
+
+
+def _warm_up(rig, subject, workload, events):
+    part = workload.next(events)
+    rig.drain(subject, part, part.truth)
+
+
+def _has_read(subject, total):
+    return f"read {total}." in subject.output()
+
+
+def _busy_members(rig):
+    (description,) = rig.admin.describe_consumer_groups([rig.name]).values()
+    return sum(bool(member.assignment.topic_partitions) for member in description.result().members)
