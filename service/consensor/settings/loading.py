@@ -24,12 +24,7 @@ def load_settings(path: str | Path, overrides: Mapping[str, Any] | None = None) 
     Raises `UserError`.
     """
     path = Path(path)
-    try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise UserError(f"{path}: {error.strerror}") from None
-    except (ValueError, RecursionError) as error:
-        raise UserError(f"{path} is not TOML in UTF-8: {error}") from None
+    document = read_document(path)
     for keys, value in _from_environment():
         _assign(document, keys, value)
     for dotted, value in (overrides or {}).items():
@@ -40,6 +35,16 @@ def load_settings(path: str | Path, overrides: Mapping[str, Any] | None = None) 
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
     return settings
+
+
+def read_document(path: Path) -> dict[str, Any]:
+    """A settings file as it is written, unchecked."""
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path} is not TOML in UTF-8: {error}") from None
 
 
 def settings_from(document: dict[str, Any], folder: Path | None = None) -> Settings:

@@ -40,7 +40,7 @@ def _plan(settings: Settings, ensemble: Ensemble) -> Plan:
         aggregator = partial(aggregator, **settings.onlinecm.model_dump())
     learner = _named(Learner, settings.learner, LEARNERS, settings)
     if settings.learner in ("local", "global"):
-        learner = partial(learner, exploration=settings.exploration)
+        learner = partial(learner, exploration=settings.exploration, shards=settings.shards)
     if settings.assume_label is not None:
         try:
             Vocabulary(ensemble).true_label(settings.assume_label, [NONE] * len(ensemble.concepts))
