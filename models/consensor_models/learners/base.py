@@ -5,8 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from consensor_models.aggregators.base import Aggregator
-from consensor_models.arrays import Floats, Ints, Keys
+from consensor_models.arrays import NONE, Floats, Ints, Keys
 from consensor_models.ensemble import Ensemble
 from consensor_models.statistics import Statistics
 from consensor_models.votes import Votes
@@ -22,6 +25,12 @@ class Instances:
     period: Ints
     context: Sequence[str] | None = None
     """A segment's name or ""; None if no instance of the batch has one."""
+
+    @classmethod
+    def numbered(cls, start: int, stop: int) -> "Instances":
+        """Those from `start` to before `stop` of a stream with one shard, counting from 0."""
+        numbers = np.arange(start, stop)
+        return cls(numbers.astype(np.uint64), np.zeros_like(numbers), numbers + 1)
 
     def __len__(self) -> int:
         return len(self.key)
@@ -55,6 +64,15 @@ class Calls:
     """(instances, classifiers): what was paid, which may differ from the declared price."""
     note: Ints
 
+    @classmethod
+    def of(cls, ensemble: Ensemble, instances: Instances, choice: Choice) -> "Calls":
+        """One step, paid at the declared prices, for a learner that needs no votes."""
+        variant, asked = choice.variant, choice.variant >= 0
+        votes = Votes(np.where(asked, 0, NONE), variant, np.full(asked.shape, np.nan), asked)
+        cost = ensemble.prices[np.arange(asked.shape[1]), variant]
+        note = np.zeros(len(instances), int) if choice.note is None else choice.note
+        return cls(instances, votes, np.where(asked, 0, NONE), choice.propensity, cost, note)
+
     def __len__(self) -> int:
         return len(self.instances)
 
@@ -68,6 +86,13 @@ class Rewards:
     weight: Floats
     truth: Ints
     """(instances, concepts): the true class, negative where feedback did not reveal it."""
+
+    @classmethod
+    def of(cls, ensemble: Ensemble, rewards: ArrayLike) -> "Rewards":
+        """Bare rewards, with no true label."""
+        reward = np.asarray(rewards, float)
+        truth = np.full((len(reward), len(ensemble.concepts)), NONE)
+        return cls(reward, np.ones(len(reward)), truth)
 
 
 class Learner(ABC):

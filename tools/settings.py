@@ -1,0 +1,42 @@
+"""The manual's tables of settings, from the sections' own fields."""
+
+import json
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Final
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from consensor.settings.base import Section
+from consensor.settings.classifiers import ClassifierSettings, RuleSettings
+from consensor.settings.pipeline import OnlineCMSettings, Settings
+from consensor.settings.variants import VariantSettings
+from tools.tables import table
+
+
+def _rows(section: type[BaseModel], prefix: str, leave_out: set[str]) -> Iterator[tuple[str, ...]]:
+    for name, field in section.model_fields.items():
+        if name not in leave_out and field.description and not isinstance(field.default, Section):
+            yield f"`{prefix}{name}`", _default(field), " ".join(field.description.split())
+
+
+def _default(field: FieldInfo) -> str:
+    if field.is_required():
+        return "required"
+    return "" if field.default in (None, {}) else f"`{json.dumps(field.default, default=str)}`"
+
+
+def _table(*parts: tuple[type[BaseModel], str], leave_out: set[str] | None = None) -> str:
+    rows = (row for section, prefix in parts for row in _rows(section, prefix, leave_out or set()))
+    return table(("Key", "Default", "Meaning"), rows)
+
+
+TABLES: Final[dict[str, Callable[[], str]]] = {
+    "pipeline settings": partial(_table, (Settings, ""), (OnlineCMSettings, "onlinecm.")),
+    "classifier settings": partial(
+        _table, (ClassifierSettings, ""), leave_out=set(VariantSettings.model_fields)
+    ),
+    "variant settings": partial(_table, (VariantSettings, "")),
+    "rule settings": partial(_table, (RuleSettings, "rule.")),
+}
