@@ -1,0 +1,220 @@
+"""A Faust app whose agents take whole fetches. All overrides of Faust's private parts are here.
+
+Faust hands an agent one record at a time, at over 100 µs each, and commits a record's offset
+even if the agent raised. Here one event is all that was fetched since the agent's last turn,
+and the agent commits for itself. Faust keeps the group, the assignor and the agents' tasks.
+"""
+
+import asyncio
+import logging
+import signal
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import Any, Final, cast
+
+import faust
+from aiokafka import TopicPartition
+from aiokafka.errors import KafkaError
+from faust.transport.drivers import aiokafka as driver
+from mode import Service, ServiceT
+from mode.utils.futures import maybe_async
+
+from consensor_streams.errors import ClusterError
+from consensor_streams.kafka.clients import Consumer, Record
+from consensor_streams.kafka.connection import Connection
+from consensor_streams.kafka.lanes import TICK_S, Lane, Start, check_recoverable
+from consensor_streams.kafka.leases import BatchAgent, Fetch, Lease
+
+__all__ = ["BatchAgent", "BatchApp", "Fetch", "Lease", "Record", "stop_on_signals"]
+
+_CONSUMER_OPTIONS: Final = {
+    "isolation_level": "read_committed",
+    "session_timeout_ms": 8_000,
+    "heartbeat_interval_ms": 1_000,
+    "rebalance_timeout_ms": 40_000,
+    "request_timeout_ms": 45_000,
+    # A member that passes this leaves for good, even a spare one. The health probe stands in.
+    "max_poll_interval_ms": 2**31 - 1,
+    "metadata_max_age_ms": 30_000,
+    "fetch_max_wait_ms": int(TICK_S * 1_000),
+    "fetch_max_bytes": 8 * 2**20,
+    "max_partition_fetch_bytes": 2**19,
+}
+_UNREADY_AFTER_S: Final = 10.0
+_LEAVING_S: Final = 5.0
+
+log = logging.getLogger(__name__)
+
+
+def stop_on_signals() -> asyncio.Event:
+    """An event that SIGTERM and Ctrl-C set."""
+    stopping = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    return stopping
+
+
+class _Session(driver.AIOKafkaConsumerThread):
+    """Faust's consumer thread, without the thread: two would only pass the GIL to and fro."""
+
+    wait_for_shutdown = False
+    start, stop, _stop_futures = Service.start, Service.stop, Service._stop_futures
+
+    async def call_thread(self, fun: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        return await maybe_async(fun(*args, **kwargs))
+
+    def _create_worker_consumer(self, transport: Any) -> Consumer:
+        return cast(BatchApp, self.app).client
+
+    async def on_partitions_revoked(self, revoked: Any) -> None:
+        await cast(BatchApp, self.app).end_leases()
+
+    async def on_partitions_assigned(self, assigned: Any, generation_id: int = 0) -> None:
+        cast(BatchApp, self.app).begin_leases()
+
+
+class _Membership(driver.Consumer):
+    """Faust's consumer, which here neither commits nor watches for acknowledgements."""
+
+    def _new_consumer_thread(self) -> _Session:
+        return _Session(self, loop=self.loop, thread_loop=self.loop, beacon=self.beacon)
+
+    async def commit(self, *_: Any, **__: Any) -> bool:
+        return False
+
+    async def verify_all_partitions_active(self) -> None:
+        pass
+
+
+class _ConsumerAndAgents(faust.App.BootStrategy):  # type: ignore[misc,valid-type]
+    def server(self) -> Iterable[ServiceT]:
+        return [self.app.consumer, self.app.agents]
+
+
+class BatchApp(faust.App):
+    """One member of a consumer group. Make it inside the running event loop."""
+
+    BootStrategy = _ConsumerAndAgents
+
+    def __init__(
+        self,
+        group: str,
+        connection: Connection,
+        agents: Sequence[BatchAgent],
+        start: Start = "earliest",
+        pace_s: float = 0.005,
+        stuck_after_s: float = 60.0,
+    ) -> None:
+        """`start` is for a new group. `pace_s` is the least time between two small fetches."""
+        super().__init__(group, loop=asyncio.get_running_loop(), **connection.for_faust())
+        self.finalize()
+        self.lanes = [Lane(agent, start) for agent in agents]
+        self.client = Consumer(
+            **connection.for_aiokafka_consumer(),
+            **_CONSUMER_OPTIONS,
+            client_id="consensor",
+            group_id=group,
+            partition_assignment_strategy=[self.assignor],
+            pace_s=pace_s,
+        )
+        self._stuck_after_s = stuck_after_s
+        self._failure: asyncio.Future[None] = self.loop.create_future()
+        self._is_leaving = False
+        self._channels = [self._add_agent(lane, n) for n, lane in enumerate(self.lanes)]
+
+    @property
+    def is_healthy(self) -> bool:
+        return all(lane.stalled_s < self._stuck_after_s for lane in self.lanes)
+
+    @property
+    def is_ready(self) -> bool:
+        limit_s = min(_UNREADY_AFTER_S, self._stuck_after_s)
+        return all(lane.is_flowing and lane.stalled_s < limit_s for lane in self.lanes)
+
+    async def run(self, stopping: asyncio.Event) -> None:
+        """Until `stopping` is set; then the agents finish and the member leaves its group."""
+        tasks = [
+            asyncio.create_task(self._guard(self._feed())),
+            asyncio.create_task(stopping.wait()),
+        ]
+        try:
+            await asyncio.wait([*tasks, self._failure], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            self._is_leaving = True
+            for task in tasks:
+                task.cancel()
+            await self.end_leases()
+            with suppress(TimeoutError, asyncio.CancelledError):
+                await asyncio.wait_for(self.client.stop(), _LEAVING_S)
+            await self.stop()
+        if self._failure.done():
+            self._failure.result()
+
+    def begin_leases(self) -> None:
+        self.on_rebalance_end()
+        for lane in () if self._is_leaving else self.lanes:
+            lane.begin(self.client, self.client.assignment())
+
+    async def end_leases(self) -> None:
+        await asyncio.gather(*(self._guard(lane.end()) for lane in self.lanes))
+
+    def _add_agent(self, lane: Lane, number: int) -> faust.ChannelT[Any]:
+        async def take_turns(fetches: faust.StreamT[Fetch]) -> None:
+            async for fetch in fetches:
+                await self._guard(lane.take_turn(fetch))
+
+        channel = self.channel()
+        self.agent(channel, name=f"{lane}-{number}")(take_turns)
+        return channel
+
+    async def _feed(self) -> None:
+        try:
+            await self.start()
+        except KafkaError as error:
+            raise ClusterError(f"cannot connect to Kafka: {error}") from None
+        self.flow_control.resume()
+        await self.consumer.subscribe([name for lane in self.lanes for name in lane.agent.topics])
+        while True:
+            fetched = await self._fetch()
+            # No await comes between a fetch and its offer, so positions match the records.
+            offers = [lane.offer(fetched) for lane in self.lanes]
+            for channel, fetch in zip(self._channels, offers, strict=True):
+                if fetch:
+                    await channel.put(cast(Any, fetch))
+
+    async def _fetch(self) -> dict[TopicPartition, Any]:
+        try:
+            fetched: dict[TopicPartition, Any] = await self.client.getmany(timeout_ms=TICK_S * 1e3)
+        except KafkaError as error:
+            check_recoverable(error)
+            log.warning("cannot fetch: %r", error)
+            await asyncio.sleep(TICK_S)
+            return {}
+        return fetched
+
+    async def _guard(self, work: Awaitable[None]) -> None:
+        """Faust would restart an agent that raised, and go on without the batch."""
+        try:
+            await work
+        except Exception as error:
+            if not self._failure.done():
+                self._failure.set_exception(error)
+
+    def _new_consumer(self) -> _Membership:
+        return _Membership(
+            self.transport,
+            callback=self.topics.on_message,
+            on_partitions_revoked=self._on_partitions_revoked,
+            on_partitions_assigned=self._on_partitions_assigned,
+            loop=self.loop,
+            beacon=self.beacon,
+        )
+
+    def _create_directories(self) -> None:
+        """There are no tables to keep."""
+
+    async def on_started(self) -> None:
+        """Nor any to wait for."""
+
+    async def on_stop(self) -> None:
+        """`run` has stopped the agents, and Faust's producer never started."""

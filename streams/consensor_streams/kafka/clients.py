@@ -1,0 +1,187 @@
+"""aiokafka's clients, made to work on whole batches. All use of its private parts is here."""
+
+import asyncio
+import time
+import weakref
+from collections import defaultdict, deque
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any, Final, Protocol
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.consumer.fetcher import READ_COMMITTED, FetchResult
+from aiokafka.errors import NotLeaderForPartitionError, for_code
+from aiokafka.protocol.admin import DeleteRecordsRequest
+from aiokafka.structs import OffsetAndMetadata
+
+from consensor_streams.errors import ClusterError
+
+Offsets = dict[TopicPartition, int]
+
+_BACKLOG_BYTES: Final = 2**18
+"""A fetch this large is worth following at once."""
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+class Record(Protocol):
+    offset: int
+    key: bytes | None
+    value: bytes | None
+    headers: list[tuple[str, bytes | None]]
+
+
+class Records(list[Record]):
+    """What one fetch brought from one partition."""
+
+    fetched_bytes = 0
+
+
+def _take_whole(result: Any, _max_records: None = None) -> Records:
+    """The parser's own records: wrapping each, as aiokafka does, costs ten times the parsing."""
+    records = Records()
+    if not result.check_assignment(result._topic_partition):
+        return records
+    source = result._partition_records
+    records.fetched_bytes = source._records.size_in_bytes()
+    while source._records.has_next():
+        batch = source._records.next_batch()
+        if source._check_crcs and not batch.validate_crc():
+            raise ClusterError(f"topic {result._topic_partition.topic} has a corrupt record")
+        if _is_readable(batch, source):
+            records += batch
+        end = batch.next_offset
+    if records and records[0].offset < source.next_fetch_offset:
+        records[:] = [each for each in records if each.offset >= source.next_fetch_offset]
+    source.next_fetch_offset = end
+    result._update_position()
+    result._partition_records = None
+    return records
+
+
+def _is_readable(batch: Any, source: Any) -> bool:
+    if batch.is_transactional and source._isolation_level == READ_COMMITTED:
+        source._consume_aborted_up_to(batch.base_offset)
+        if batch.is_control_batch and source._contains_abort_marker(batch):
+            source._aborted_producers.discard(batch.producer_id)
+        if batch.producer_id in source._aborted_producers:
+            return False
+    return not batch.is_control_batch
+
+
+class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
+    """Its `getmany` gives `Records`, and it knows up to what time a partition has been read."""
+
+    def __init__(self, *, pace_s: float = 0.0, **options: Any) -> None:
+        """`pace_s` is the least time between two fetches, unless there is a backlog."""
+        super().__init__(enable_auto_commit=False, auto_offset_reset="none", **options)
+        self._pace_s = pace_s
+        self._next_fetch_s: defaultdict[int, float] = defaultdict(float)
+        self._watermarks: defaultdict[TopicPartition, deque[tuple[int, int]]] = defaultdict(deque)
+        self.heard_s = time.monotonic()
+        """When a broker last answered a fetch."""
+
+    async def start(self) -> None:
+        await super().start()
+        self._plain_fetch = self._fetcher._proc_fetch_request
+        self._fetcher._proc_fetch_request = self._fetch
+
+    def positions(self, partitions: list[TopicPartition]) -> Offsets:
+        state_of = self._subscription.subscription.assignment.state_value
+        return {partition: state_of(partition).position for partition in partitions}
+
+    def read_through_ms(self, positions: Offsets) -> dict[TopicPartition, int]:
+        """Where it has moved on: a time such that all written by then lies below the position."""
+        through_ms = {}
+        for partition, position in positions.items():
+            watermarks = self._watermarks[partition]
+            while watermarks and watermarks[0][0] <= position:
+                through_ms[partition] = watermarks.popleft()[1]
+        return through_ms
+
+    @property
+    def membership(self) -> tuple[str, int]:
+        """The member id, and the group's generation."""
+        return self._coordinator.member_id, self._coordinator.generation
+
+    async def commit_any(self, offsets: Mapping[TopicPartition, int]) -> None:
+        """Commit, also for others' partitions. The broker refuses it to a stale member."""
+        wrapped = {partition: OffsetAndMetadata(at, "") for partition, at in offsets.items()}
+        await self._coordinator.commit_offsets(None, wrapped)
+
+    async def committed_of(self, partitions: list[TopicPartition]) -> Offsets:
+        found = await self._coordinator.fetch_committed_offsets(partitions) if partitions else {}
+        return {partition: each.offset for partition, each in found.items() if each.offset >= 0}
+
+    async def delete_below(self, offsets: Offsets) -> None:
+        by_leader: defaultdict[int, list[Any]] = defaultdict(list)
+        for partition, offset in offsets.items():
+            leader = self._client.cluster.leader_for_partition(partition)
+            if leader is None or leader < 0:
+                raise NotLeaderForPartitionError(partition)
+            by_leader[leader].append((partition.topic, [(partition.partition, offset)]))
+        for leader, topics in by_leader.items():
+            request = DeleteRecordsRequest(topics, self._request_timeout_ms)
+            for topic, partitions, *_ in (await self._client.send(leader, request)).topics:
+                for _, _, code, *_ in partitions:
+                    if code:
+                        self._client.force_metadata_update()
+                        raise for_code(code)(topic)
+
+    async def _fetch(self, assignment: Any, node: int, request: Any) -> bool:
+        if (wait_s := self._next_fetch_s[node] - time.monotonic()) > 0:
+            await asyncio.sleep(wait_s)
+        self._next_fetch_s[node] = time.monotonic() + self._pace_s
+        asked = [TopicPartition(topic, each[0]) for topic, some in request.topics for each in some]
+        states = {partition: assignment.state_value(partition) for partition in asked}
+        for state in states.values():
+            state.timestamp = None
+        # The answer's high watermarks cover all that was written before we asked.
+        asked_ms, fetched_bytes = now_ms(), 0
+        has_news: bool = await self._plain_fetch(assignment, node, request)
+        for partition, state in states.items():
+            if state.timestamp is not None:
+                self.heard_s = time.monotonic()
+                self._note_watermark(partition, state.highwater, asked_ms)
+            if type(result := self._fetcher._records.get(partition)) is FetchResult:
+                result.getall = partial(_take_whole, weakref.proxy(result))
+                fetched_bytes += result._partition_records._records.size_in_bytes()
+        if fetched_bytes > _BACKLOG_BYTES:
+            self._next_fetch_s[node] = 0
+        return has_news
+
+    def _note_watermark(self, partition: TopicPartition, offset: int, time_ms: int) -> None:
+        watermarks = self._watermarks[partition]
+        if watermarks and watermarks[-1][0] == offset:
+            watermarks.pop()
+        watermarks.append((offset, time_ms))
+
+
+class Producer(AIOKafkaProducer):  # type: ignore[misc]
+    """One that can be given up on, and that tells when a request may have been sent twice."""
+
+    lost_coordinator = False
+
+    async def start(self) -> None:
+        note_loss = self._sender._coordinator_dead
+
+        def note_and_remember(kind: Any) -> None:
+            self.lost_coordinator = True
+            note_loss(kind)
+
+        await super().start()
+        self._sender._coordinator_dead = note_and_remember
+
+    async def abandon(self) -> None:
+        """Close without delivering the rest: `stop` would retry for as long as Kafka is away."""
+        self._closed = True
+        if sender := self._sender.sender_task:
+            while not sender.done():
+                sender.cancel()
+                await asyncio.wait([sender], timeout=0.1)
+            with suppress(asyncio.CancelledError):
+                sender.exception()  # Whatever ended it has been raised to those who sent.
+        await self.client.close()

@@ -1,0 +1,99 @@
+"""What a batch agent is given, and what it must provide."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from aiokafka import TopicPartition
+from aiokafka.errors import CommitFailedError
+
+from consensor_streams.kafka.clients import Consumer, Offsets, Record
+
+
+@dataclass
+class Fetch:
+    """All that was read, `read_committed`, since the agent's last turn."""
+
+    records: dict[TopicPartition, list[Record]] = field(default_factory=dict)
+    positions: Offsets = field(default_factory=dict)
+    """The next offset of every partition of the lease."""
+    through_ms: dict[TopicPartition, int] = field(default_factory=dict)
+    """Where there is news of it: all that was written by this time has now been handed over."""
+    fetched_bytes: int = 0
+
+
+class Lease:
+    """An agent's partitions, for one generation of the group."""
+
+    def __init__(
+        self, consumer: Consumer, partitions: list[TopicPartition], membership: tuple[str, int]
+    ) -> None:
+        self.partitions, self.membership, self._consumer = partitions, membership, consumer
+        self.revoked = False
+        """The partitions are wanted back: a long `process` should return soon."""
+        self.positions: Offsets = {}
+        """Up to where the agent has processed."""
+        self.progress_s = time.monotonic()
+
+    def seek(self, offsets: Mapping[TopicPartition, int]) -> None:
+        """In `start`: begin there, rather than at the group's offsets."""
+        self.positions.update(offsets)
+
+    async def commit(self, offsets: Mapping[TopicPartition, int]) -> None:
+        """With any offset at all, a return proves that the lease still held during this call."""
+        self._check_membership()
+        await self._consumer.commit_any(offsets)
+        self._check_membership()
+
+    async def committed(self, partitions: list[TopicPartition] | None = None) -> Offsets:
+        """The group's offsets, where it has any; by default of the lease's own partitions."""
+        return await self._consumer.committed_of(
+            self.partitions if partitions is None else partitions
+        )
+
+    def partitions_of(self, topic: str) -> list[TopicPartition]:
+        """All of a subscribed topic's, whoever holds them."""
+        numbers = self._consumer.partitions_for_topic(topic) or ()
+        return [TopicPartition(topic, number) for number in sorted(numbers)]
+
+    def lags(self) -> Offsets:
+        assigned = self._consumer.assignment()
+        return {
+            partition: max((self._consumer.highwater(partition) or 0) - position, 0)
+            for partition, position in self.positions.items()
+            if partition in assigned
+        }
+
+    def note_progress(self) -> None:
+        """Keeps the worker healthy through a long `start` or `process`."""
+        self.progress_s = time.monotonic()
+
+    def _check_membership(self) -> None:
+        if self._consumer.membership != self.membership:
+            raise CommitFailedError("the group has rebalanced")
+
+
+class BatchAgent(ABC):
+    """Its methods are called one at a time.
+
+    After a `KafkaError`, an `OSError` or a time-out in `start` or `process`, it is stopped and
+    started again. Any other exception ends the app.
+    """
+
+    topics: list[str]
+
+    @abstractmethod
+    async def start(self, lease: Lease) -> None:
+        """Called after each assignment, even an empty one, and after a failure."""
+
+    @abstractmethod
+    async def process(self, fetch: Fetch) -> None:
+        """Called several times a second, even when there are no records."""
+
+    @abstractmethod
+    async def stop(self, failed: bool) -> None:
+        """Unless it `failed`, the lease still holds: finish and commit.
+
+        If that raises, a call with `failed` follows, as it does after a `start` cut short.
+        """

@@ -1,0 +1,62 @@
+"""How metrics and pages see a worker, which knows nothing of them."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from aiohttp import web
+
+from consensor_streams.engine import Engine, Outputs
+from consensor_streams.engine.events import Role
+from consensor_streams.messages import Consensus
+
+
+class Refusal(NamedTuple):
+    """Why an input record became a dead letter."""
+
+    role: Role
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Commit:
+    """What one transaction published."""
+
+    outputs: list[Outputs]
+    consensus: list[Consensus]
+    dead_letters: list[Refusal]
+    duration_s: float
+
+
+class WorkerView(Protocol):
+    """To be read on the event loop only."""
+
+    @property
+    def engine(self) -> Engine | None:
+        """None while the worker is spare or restoring. It may be a transaction ahead of Kafka."""
+
+    @property
+    def shards(self) -> list[int]:
+        """Those that `engine` runs."""
+
+    @property
+    def lags(self) -> dict[str, int]:
+        """Offsets not yet read in this worker's partitions, by input role and for "events"."""
+
+    @property
+    def is_healthy(self) -> bool:
+        """False once an agent has made no progress for too long."""
+
+    @property
+    def is_ready(self) -> bool:
+        """It is in the group, and has restored whatever shards it was given."""
+
+
+class Observer:
+    """Called on the event loop, between transactions: be quick. An exception ends the worker."""
+
+    def attach(self, worker: WorkerView, server: web.Application) -> None:
+        """Called once, before the server starts: add routes, middlewares and signals here."""
+
+    def committed(self, commit: Commit) -> None:
+        """Called after each transaction that has committed."""

@@ -1,0 +1,105 @@
+"""Writing many records, in whole batches and in order."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, Final
+
+from aiokafka import TopicPartition
+
+from consensor_streams.kafka.clients import Producer, now_ms
+from consensor_streams.kafka.connection import Connection
+from consensor_streams.kafka.partitioner import partitions_of
+
+Headers = Sequence[tuple[str, bytes]]
+_Record = tuple[bytes | None, bytes | None, Headers]
+
+PATIENCE_S: Final = 10
+"""For a delivery or a transaction. aiokafka by itself retries for ever."""
+
+_BATCH_BYTES: Final = 900 * 1024
+
+
+async def open_producer(connection: Connection, transactional_id: str | None = None) -> Producer:
+    """Idempotent, with `acks=all`. Opening one ends any open transaction of the same id."""
+    producer = Producer(
+        **connection.for_aiokafka(),
+        client_id="consensor",
+        enable_idempotence=True,
+        transactional_id=transactional_id,
+        transaction_timeout_ms=PATIENCE_S * 1_000,
+        max_batch_size=_BATCH_BYTES,
+    )
+    try:
+        async with asyncio.timeout(2 * PATIENCE_S):
+            await producer.start()
+    except BaseException:
+        await producer.abandon()
+        raise
+    return producer
+
+
+async def close_producer(producer: Producer) -> None:
+    """Returns quickly, and drops what was not yet acknowledged."""
+    await producer.abandon()
+
+
+class Outbox:
+    """Records that are sent together."""
+
+    def __init__(self) -> None:
+        self._records: defaultdict[TopicPartition, list[_Record]] = defaultdict(list)
+
+    def __bool__(self) -> bool:
+        return bool(self._records)
+
+    def add(
+        self,
+        topic: str,
+        partition: int,
+        key: bytes | None,
+        value: bytes | None,
+        headers: Headers = (),
+    ) -> None:
+        self._records[TopicPartition(topic, partition)].append((key, value, headers))
+
+    def add_keyed(
+        self, topic: str, partitions: int, keys: Sequence[bytes], values: Sequence[bytes]
+    ) -> None:
+        """Each record goes to the partition that Java's client gives its key."""
+        if not keys:
+            return
+        places = partitions_of(keys, partitions).tolist()
+        queues = {place: self._records[TopicPartition(topic, place)] for place in set(places)}
+        for place, key, value in zip(places, keys, values, strict=True):
+            queues[place].append((key, value, ()))
+
+    async def send(self, producer: Producer) -> dict[TopicPartition, range]:
+        """Returns, once all is acknowledged, the offsets from each partition's first to its last.
+
+        A partition never has two batches in flight, so a failure leaves no gap in it.
+        """
+        waiting = {where: _batches(producer, some) for where, some in self._records.items()}
+        written: dict[TopicPartition, range] = {}
+        while wave := {where: b for where, rest in waiting.items() if (b := next(rest, None))}:
+            async with asyncio.timeout(PATIENCE_S):
+                deliveries = [
+                    await producer.send_batch(batch, where.topic, partition=where.partition)
+                    for where, batch in wave.items()
+                ]
+                receipts = await asyncio.gather(*deliveries)
+            for (where, batch), receipt in zip(wave.items(), receipts, strict=True):
+                first = written[where].start if where in written else receipt.offset
+                written[where] = range(first, receipt.offset + batch.record_count())
+        return written
+
+
+def _batches(producer: Producer, records: list[_Record]) -> Iterator[Any]:
+    batch, time_ms = producer.create_batch(), now_ms()
+    for key, value, given in records:
+        headers = list(given)
+        # An empty batch takes a record of any size.
+        while batch.append(timestamp=time_ms, key=key, value=value, headers=headers) is None:
+            yield batch
+            batch = producer.create_batch()
+    yield batch
