@@ -1,6 +1,6 @@
 """What passes between a classifier's agent, which knows Kafka, and whatever runs its models."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from msgspec import Raw, Struct
@@ -9,13 +9,13 @@ from consensor_streams.messages import Prediction
 
 
 class Receipt(Protocol):
-    """Where the requests of one fetch are answered. Each is answered exactly once."""
+    """Where a request is answered, exactly once."""
 
     @property
     def void(self) -> bool:
         """The agent has lost the partition or is stopping, so a call would be paid for twice."""
 
-    def answer(self, prediction: Prediction | None) -> None:
+    def answer(self, request: "Request", prediction: Prediction | None) -> None:
         """None if no model was called."""
 
 
@@ -29,10 +29,10 @@ class Request(Struct, gc=False):
     deadline_s: float
     """Unix time."""
     receipt: Receipt
+    offset: int = 0
     shard: int = 0
     period: int = 0
 
 
-class Runner(Protocol):
-    def submit(self, requests: Sequence[Request]) -> None:
-        """Start on them and return at once. A model's failure is an answer, never an exception."""
+Submit = Callable[[Sequence[Request]], None]
+"""Starts on the requests and returns at once. A model's failure is an answer, not an exception."""

@@ -10,6 +10,7 @@ import msgspec
 from consensor_models.ensemble import Ensemble
 from consensor_models.labels import Label, as_text, folded
 from consensor_streams.engine.vocabulary import InvalidRecordError, Voter
+from consensor_streams.limits import ID_CHARACTERS
 from consensor_streams.messages import Prediction
 from consensor_streams.requests import Request
 
@@ -87,6 +88,8 @@ class Answers:
             kind = label if isinstance(label, float) else type(given).__name__
             raise CallError(f"the answer is {kind}, not a label, {{class: p}} or None")
         if self._voter.clusters:
+            if len(as_text(label)) > ID_CHARACTERS or not as_text(label).isprintable():
+                raise CallError(f"a cluster's id has at most {ID_CHARACTERS} printable characters")
             return label
         if (declared := self._declared.get(folded(label))) is None:
             raise CallError(f"the answer is not a class: {as_text(label)}")

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Any, Final
@@ -108,13 +108,31 @@ class OpenAICaller(ServerCaller):
         return named.pop() if len(named) == 1 and not is_negated else None
 
     def _evidence(self, label: Label, tokens: list[_Token]) -> dict[str, Any]:
-        """From the token at which the answer became this class and no other."""
-        said = ""
+        """Follows the label's tokens until they can spell no other class.
+
+        At each, the alternatives that the model did not take go to the classes that they begin.
+        """
+        mass: defaultdict[Label, float] = defaultdict(float)
+        said, reached, least_offered = "", 1.0, 1.0
         for token in self._tokens_of(label, tokens):
-            if self._class_begun(said + token.token) == [label]:
-                return self._odds(label, said, token)
-            said += token.token
-        return {}
+            others = [each for each in token.top_logprobs or [] if each.token != token.token]
+            for other in others:
+                for each in (classes := self._class_begun(said + other.token)):
+                    mass[each] += reached * other.probability / len(classes)
+            offered = [each.probability for each in (token, *others)]
+            least_offered = min(least_offered, *offered, max(1 - sum(offered), 0))
+            said, reached = said + token.token, reached * token.probability
+            if self._class_begun(said) == [label]:
+                break
+        else:
+            return {}
+        if not others or not reached:
+            return {"confidence": reached}
+        mass[label] += reached
+        # A class that was not on offer is less likely than all that were, and than what they left.
+        odds = {as_text(each): mass.get(each, least_offered) for each in self._answers.classes}
+        total = sum(odds.values())
+        return {"probabilities": {name: p / total for name, p in odds.items()}}
 
     def _tokens_of(self, label: Label, tokens: list[_Token]) -> list[_Token]:
         """From the first that spells the label onwards."""
@@ -126,21 +144,6 @@ class OpenAICaller(ServerCaller):
             if (start := start - len(piece)) < 0:
                 return tokens[place:]
         return []
-
-    def _odds(self, label: Label, said: str, chosen: _Token) -> dict[str, Any]:
-        offered = {each.token: each.probability for each in [*(chosen.top_logprobs or []), chosen]}
-        if len(offered) == 1 or not chosen.probability:
-            return {"confidence": chosen.probability}
-        mass: Counter[Label] = Counter()
-        for token, probability in offered.items():
-            for each in (classes := self._class_begun(said + token)):
-                mass[each] += probability / len(classes)  # type: ignore[assignment]
-        # A class that is not on offer is less likely than all that are, and than what they leave.
-        unseen = [each for each in self._answers.classes if each not in mass]
-        least = min(*offered.values(), max(1 - sum(offered.values()), 0) / max(len(unseen), 1))
-        odds = {**mass, **dict.fromkeys(unseen, least)}
-        total = sum(odds.values())
-        return {"probabilities": {as_text(each): p / total for each, p in odds.items()}}
 
     def _class_begun(self, text: str) -> list[Label]:
         """The classes that an answer starting so may turn out to be."""

@@ -51,5 +51,5 @@ def _described(prediction: Prediction) -> str:
 class _Unheard:
     void = False
 
-    def answer(self, prediction: Prediction | None) -> None:
+    def answer(self, request: Request, prediction: Prediction | None) -> None:
         """A probe's prediction is not published."""

@@ -66,7 +66,7 @@ class VariantQueue:
             self._latency_s += _LATENCY_SMOOTHING * (time.monotonic() - started_s - self._latency_s)
             for request, outcome in zip(requests, outcomes, strict=True):
                 prediction = self._variant.signed(request.id, outcome)
-                request.receipt.answer(prediction)
+                request.receipt.answer(request, prediction)
                 if isinstance(outcome, CallError):
                     self._troubles.note("failed", prediction.error, outcome.__cause__)
             if isinstance(outcomes[0], CallError):
@@ -89,10 +89,10 @@ class VariantQueue:
         if waiting and waiting[-1].deadline_s > needed_s + 2 * self._latency_s:
             needed_s += 2 * self._latency_s
         while waiting and (waiting[0].deadline_s <= needed_s or waiting[0].receipt.void):
-            receipt = waiting.popleft().receipt
-            if not receipt.void:
+            request = waiting.popleft()
+            if not request.receipt.void:
                 self._troubles.note("skipped as too late for the deadline")
-            receipt.answer(None)
+            request.receipt.answer(request, None)
         return bool(waiting)
 
 

@@ -133,7 +133,9 @@ class ServerCaller(Caller):
                 return await _body_of(response)
         except aiohttp.ClientConnectorError as error:
             cause = (
-                os.strerror(error.errno or 0) if isinstance(error.os_error, ConnectionError) else None
+                os.strerror(error.errno or 0)
+                if isinstance(error.os_error, ConnectionError)
+                else None
             )
             raise _PassingError(
                 f"cannot connect: {cause or type(error).__name__}", cost=0

@@ -1,5 +1,6 @@
 """From a variant's settings to what runs it."""
 
+import difflib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +17,7 @@ from consensor.callers.python import PythonCaller
 from consensor.errors import UserError
 from consensor.plugins import resolve
 from consensor.settings import Settings, plan_of
+from consensor.settings.classifiers import ClassifierSettings
 from consensor.settings.variants import VariantSettings
 from consensor_streams.messages import Prediction
 from consensor_streams.requests import Request
@@ -24,6 +26,17 @@ _CONCURRENCY: Final = 16
 _BATCH_CONCURRENCY: Final = 2
 _REVISING_TIMEOUT_MS: Final = 60_000
 _ERROR_CHARACTERS: Final = 300
+
+
+def classifier_named(settings: Settings, name: str) -> ClassifierSettings:
+    """Raises `UserError`."""
+    if name not in settings.classifiers:
+        near = difflib.get_close_matches(str(name), settings.classifiers, 1)
+        known = (
+            f"did you mean {near[0]}?" if near else f"there are {', '.join(settings.classifiers)}"
+        )
+        raise UserError(f"the settings have no classifier {name!r}; {known:.300}")
+    return settings.classifiers[name]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Writing and reading a pipeline's public topics from plain, blocking code."""

@@ -1,0 +1,138 @@
+"""Classifier agents, put together from the settings: one Faust app and one group for each."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+
+from consensor.callers.dispatch import Dispatcher, Functions
+from consensor.errors import UserError
+from consensor.settings import Settings
+from consensor.settings.cluster import connection_of, formats_of, on_embedded_broker, topics_of
+from consensor_streams.kafka.batches import BatchApp, stop_on_signals
+from consensor_streams.kafka.classifier import ClassifierAgent, Destination
+from consensor_streams.kafka.classifier_rewards import RewardReader
+from consensor_streams.kafka.classifier_sources import Assignments, Instances, Source
+from consensor_streams.kafka.connection import Connection
+from consensor_streams.kafka.probe import probe
+from consensor_streams.kafka.topics import Topics, ensure_topics
+
+log = logging.getLogger(__name__)
+
+
+def run_until_signalled(settings: Settings, names: Sequence[str], functions: Functions) -> None:
+    async def main() -> None:
+        await run_classifiers(settings, names, stop_on_signals(), functions)
+
+    asyncio.run(main())
+
+
+async def run_classifiers(
+    settings: Settings, names: Sequence[str], stopping: asyncio.Event, functions: Functions
+) -> None:
+    """With no `names`, all that can be run. Raises `UserError` or `ClusterError`."""
+    async with AsyncExitStack() as stack:
+        dispatchers = []
+        for name in dict.fromkeys(names or _runnable(settings)):
+            dispatchers.append(Dispatcher(settings, name, functions))
+            stack.push_async_callback(dispatchers[-1].close)
+        connection = await probe(connection_of(settings))
+        if connection.embedded:
+            settings = on_embedded_broker(settings, connection.bootstrap_servers)
+        site = _Site(settings, connection, topics_of(settings))
+
+        readers = [
+            await site.reward_reader(each, stack)
+            for each in dispatchers
+            if settings.classifiers[each.name].chooses == "self"
+        ]
+        apps = [await site.app(each) for each in dispatchers]
+        helpers = [_announce(apps, dispatchers), *(reader.follow() for reader in readers)]
+        await _run_together(apps, helpers, stopping)
+
+
+@dataclass(frozen=True)
+class _Site:
+    """Where the agents run."""
+
+    settings: Settings
+    connection: Connection
+    topics: Topics
+
+    async def app(self, dispatcher: Dispatcher) -> BatchApp:
+        topics, name = self.topics, dispatcher.name
+        source: Source = Assignments(topics.assignments, name)
+        if is_unasked := topics.assignments in topics.unused:
+            source = Instances(topics.instances, dispatcher.variants[0], formats_of(self.settings))
+        answers = topics.classifiers.get(name, topics.predictions)
+        partitions = await ensure_topics(self.connection, topics, only=[source.topic, answers])
+        destination = Destination(self.connection, answers, partitions[answers])
+        agent = ClassifierAgent(source, dispatcher.submit, destination)
+        start = self.settings.start if is_unasked else "earliest"
+        app = BatchApp(self._group(dispatcher), self.connection, [agent], start)
+        source.consumer = app.client
+        return app
+
+    async def reward_reader(self, dispatcher: Dispatcher, stack: AsyncExitStack) -> RewardReader:
+        settings, rewards = self.settings, self.topics.rewards
+        path = settings.state_dir / f"{settings.name}.classifiers" / quote(dispatcher.name, safe="")
+        kept = None if self.connection.embedded else path.with_name(f"{path.name}.learner")
+        partitions = await ensure_topics(self.connection, self.topics, only=[rewards])
+        reader = RewardReader(
+            self.connection, rewards, dispatcher.choose_for_itself(settings), kept
+        )
+        stack.push_async_callback(reader.close)
+        await reader.catch_up(partitions[rewards])
+        return reader
+
+    def _group(self, dispatcher: Dispatcher) -> str:
+        """Members share partitions, so those that run different variants must not share a group."""
+        runs_all = len(dispatcher.variants) == len(
+            self.settings.classifiers[dispatcher.name].named_variants
+        )
+        variants = [] if runs_all else sorted(dispatcher.variants)
+        return ".".join([self.settings.name, "classifier", dispatcher.name, *variants])
+
+
+def _runnable(settings: Settings) -> list[str]:
+    names = [
+        name
+        for name, classifier in settings.classifiers.items()
+        if any(variant.runnable for variant in classifier.named_variants.values())
+    ]
+    if not names:
+        raise UserError("no classifier has `python`, `http`, `open_inference` or `openai` to run")
+    return names
+
+
+async def _announce(apps: list[BatchApp], dispatchers: list[Dispatcher]) -> None:
+    while not all(app.is_ready for app in apps):
+        await asyncio.sleep(0.05)
+    running = (f"{each.name} ({', '.join(each.variants)})" for each in dispatchers)
+    log.info("Ready: %s", ", ".join(running))
+
+
+async def _run_together(
+    apps: list[BatchApp], helpers: list[Coroutine[Any, Any, None]], stopping: asyncio.Event
+) -> None:
+    """Whatever fails stops all the others cleanly, and is raised."""
+
+    def stop_on_failure(task: asyncio.Task[None]) -> None:
+        if not task.cancelled() and task.exception():
+            stopping.set()
+
+    running = [asyncio.create_task(app.run(stopping)) for app in apps]
+    helping = [asyncio.create_task(helper) for helper in helpers]
+    for task in running + helping:
+        task.add_done_callback(stop_on_failure)
+    try:
+        await asyncio.wait(running)
+    finally:
+        for task in running + helping:
+            task.cancel()
+        outcomes = await asyncio.gather(*running, *helping, return_exceptions=True)
+    if failure := next((each for each in outcomes if isinstance(each, Exception)), None):
+        raise failure

@@ -1,0 +1,164 @@
+"""Starts the broker, the worker and the agents, feeds them, and watches what comes out."""
+
+import asyncio
+import contextlib
+import os
+import socket
+import tempfile
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Final
+
+import msgspec
+from rich.console import Console
+from rich.live import Live
+
+from consensor.access.reading import Reader
+from consensor.client import Client
+from consensor.demo import SETTINGS_FILE, view
+from consensor.demo.child import Child
+from consensor.demo.feed import INSTANCES, Feed
+from consensor.demo.score import Score
+from consensor.errors import UserError
+from consensor.settings import Settings, load_settings
+from consensor.settings.cluster import connection_of
+from consensor_streams.kafka.embedded import EmbeddedBroker
+from consensor_streams.kafka.probe import probe
+from consensor_streams.messages import Consensus, Feedback, Regret
+
+_USUAL_PORT: Final = 6066
+_TICK_S: Final = 0.05
+_REDRAW_S: Final = 0.25
+_LOG_LINE_S: Final = 3.0
+_STALL_S: Final = 60.0
+_ENDLESS_PER_SECOND: Final = 300
+_MESSAGES: Final = {"consensus": Consensus, "feedback": Feedback, "regret": Regret}
+
+
+@dataclass(frozen=True)
+class _Pipeline:
+    settings: Settings
+    page: str
+    children: tuple[Child, Child]
+
+
+def run_demo(bootstrap_servers: str | None, host: str, port: int | None, forever: bool) -> None:
+    """Raises `UserError` or `ClusterError`. After Ctrl-C it shows the figures so far."""
+    console, score, total = Console(highlight=False), Score(), None if forever else INSTANCES
+    with contextlib.ExitStack() as stack:
+        with console.status("Training the models, and starting the worker and the agents"):
+            pipeline = stack.enter_context(_pipeline(bootstrap_servers, host, port))
+        settings = pipeline.settings
+        console.print(view.introduction(settings, pipeline.page, bootstrap_servers is None))
+        with (
+            contextlib.suppress(KeyboardInterrupt),
+            _progress(console, settings, score, total) as show,
+        ):
+            _stream(pipeline, score, total, show)
+        console.print(view.picture(settings, score, total))
+        console.print(view.NEXT_STEPS)
+
+
+def run_feed(bootstrap_servers: str | None) -> None:
+    """Only the demo's user, for a worker and agents that were started elsewhere."""
+    client = Client(SETTINGS_FILE, bootstrap_servers=bootstrap_servers)
+    feed = Feed(client, None, _ENDLESS_PER_SECOND)
+    with client, contextlib.suppress(KeyboardInterrupt):
+        while not feed.sent:
+            feed.advance()
+        print(f"Sending {_ENDLESS_PER_SECOND} digits a second, and feedback.", flush=True)
+        while True:
+            time.sleep(_TICK_S)
+            feed.advance()
+
+
+@contextlib.contextmanager
+def _pipeline(bootstrap_servers: str | None, host: str, port: int | None) -> Iterator[_Pipeline]:
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="consensor-demo-")))
+        servers = bootstrap_servers or stack.enter_context(EmbeddedBroker()).bootstrap_servers
+        _adopt(servers, is_users=bootstrap_servers is not None)
+        settings = load_settings(SETTINGS_FILE)
+        asyncio.run(probe(connection_of(settings)))
+        address = ["--host", host, "--port", str(_usual_port(host) if port is None else port)]
+        worker = stack.enter_context(Child(["worker", str(SETTINGS_FILE), *address], folder))
+        agents = stack.enter_context(Child(["classifier", str(SETTINGS_FILE)], folder))
+        stack.callback(worker.ask_to_stop)  # So that the two stop at the same time.
+        page = worker.wait_for(r"http://\S+:\d+/?")
+        agents.wait_for("Ready")
+        yield _Pipeline(settings, page, (worker, agents))
+
+
+def _adopt(bootstrap_servers: str, is_users: bool) -> None:
+    """Leave in the environment, which the children share, only the settings meant for the demo."""
+    kept = ("CONSENSOR_WEB__", "CONSENSOR_KAFKA__") if is_users else ("CONSENSOR_WEB__",)
+    for variable in [name for name in os.environ if name.startswith("CONSENSOR_")]:
+        if not variable.startswith(kept):
+            del os.environ[variable]
+    os.environ["CONSENSOR_KAFKA__BOOTSTRAP_SERVERS"] = bootstrap_servers
+    if is_users:  # Topics of its own, or it would go on from what the last demo had learned.
+        os.environ["CONSENSOR_NAME"] = f"demo-{uuid.uuid4().hex[:6]}"
+
+
+def _usual_port(host: str) -> int:
+    """The worker's own default, or any free port if something else is there."""
+    try:
+        socket.create_server((host, _USUAL_PORT)).close()
+    except OSError:
+        return 0
+    return _USUAL_PORT
+
+
+def _stream(pipeline: _Pipeline, score: Score, total: int | None, show: Callable[[], None]) -> None:
+    settings = pipeline.settings
+    decoders: dict[str | None, Callable[[Any], Any]] = {
+        settings.topic(role): msgspec.json.Decoder(kind).decode for role, kind in _MESSAGES.items()
+    }
+    topics = [settings.topic(role) for role in _MESSAGES]
+    with Client(SETTINGS_FILE) as client, Reader(settings, topics, "earliest") as reader:
+        feed, heard_s = Feed(client, total), time.monotonic()
+        while not _is_complete(score, total):
+            feed.advance(score.decided)
+            for record in (records := reader.poll(0)):
+                score.add(decoders[record.topic()](record.value()))
+            for child in pipeline.children:
+                child.check()
+            if records:
+                heard_s = time.monotonic()
+            elif time.monotonic() > heard_s + _STALL_S:
+                raise UserError(f"nothing has come from the worker for {_STALL_S:g} s")
+            show()
+            time.sleep(_TICK_S)
+
+
+def _is_complete(score: Score, total: int | None) -> bool:
+    """Every instance is judged here, and the worker has learned from all that can teach."""
+    is_judged = score.consensus.asked == total
+    return (
+        is_judged and score.regret is not None and score.regret.rewards >= score.consensus.answered
+    )
+
+
+@contextlib.contextmanager
+def _progress(
+    console: Console, settings: Settings, score: Score, total: int | None
+) -> Iterator[Callable[[], None]]:
+    """Gives a function to call often, which shows the progress now and then."""
+    redraws, due_s = console.is_interactive, time.monotonic()
+
+    def show() -> None:
+        nonlocal due_s
+        if score.decided and time.monotonic() >= due_s:
+            due_s = time.monotonic() + (_REDRAW_S if redraws else _LOG_LINE_S)
+            if redraws:
+                live.update(view.picture(settings, score, total), refresh=True)
+            else:
+                console.print(view.progress_line(score, total))
+
+    with Live(console=console, auto_refresh=False, transient=True) as live:
+        yield show
+    if not redraws:
+        console.print()

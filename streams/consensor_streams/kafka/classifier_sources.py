@@ -1,0 +1,119 @@
+"""Where a classifier's requests come from: its assignments or, if none are made, the instances."""
+
+import logging
+import math
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, cast
+
+import msgspec
+from aiokafka import TopicPartition
+
+from consensor_streams.engine.identity import identify
+from consensor_streams.kafka.clients import Consumer, Offsets, Record
+from consensor_streams.kafka.formats import Formats, RegistryUnavailableError
+from consensor_streams.messages import Assignment, Instance
+from consensor_streams.requests import Receipt, Request
+
+log = logging.getLogger(__name__)
+
+_decode_assignment = msgspec.json.Decoder(Assignment).decode
+_decode_instance = msgspec.json.Decoder(Instance, strict=False).decode
+
+
+class Source(ABC):
+    topic: str
+    most_unsettled: int
+    """With more requests than this in hand, the agent reads no further."""
+    consumer: Consumer
+    """The agent's own; it exists only once the agent is part of an app."""
+
+    @abstractmethod
+    async def requests(
+        self, partition: TopicPartition, records: Sequence[Record], receipt: Receipt
+    ) -> list[Request]:
+        """Those of the records that ask something of this classifier."""
+
+    def note_positions(self, positions: Offsets) -> None:  # noqa: B027 - not all need to know
+        """Everything below these has been through `requests`."""
+
+
+class Assignments(Source):
+    """A dead worker's open transaction hides every later assignment until it is aborted.
+
+    The engine runs no deadline meanwhile, so here a deadline is put off by the time spent hidden.
+    """
+
+    most_unsettled = 100_000  # The worker's `max_in_flight` is the limit that counts.
+
+    def __init__(self, topic: str, classifier: str) -> None:
+        self.topic, self._classifier = topic, classifier
+        self._caught_up: dict[TopicPartition, tuple[int, float]] = {}
+        """An offset, and the last time at which nothing from there on could be read."""
+
+    async def requests(
+        self, partition: TopicPartition, records: Sequence[Record], receipt: Receipt
+    ) -> list[Request]:
+        hidden_from, hidden_until_ms = self._caught_up.get(partition, (0, 0))
+        requests, unreadable = [], 0
+        for record in records:
+            try:
+                asked = _decode_assignment(record.value or b"")
+            except (ValueError, RecursionError):
+                unreadable += 1
+                continue
+            if self._classifier in asked.variants:
+                deadline_ms: float = asked.deadline
+                if record.offset >= hidden_from:
+                    deadline_ms += max(hidden_until_ms - cast(Any, record).timestamp, 0)
+                variant, place = asked.variants[self._classifier], (asked.shard, asked.period)
+                requests.append(
+                    Request(
+                        asked.id,
+                        asked.data,
+                        variant,
+                        deadline_ms / 1e3,
+                        receipt,
+                        record.offset,
+                        *place,
+                    )
+                )
+        if unreadable:
+            log.warning("%d records on %s are not assignments", unreadable, self.topic)
+        return requests
+
+    def note_positions(self, positions: Offsets) -> None:
+        heard_ms = (time.time() - (time.monotonic() - self.consumer.heard_s)) * 1_000
+        for partition in positions.keys() & self.consumer.assignment():
+            stable = self.consumer.last_stable_offset(partition)
+            if stable is not None and 0 <= stable <= positions[partition]:
+                self._caught_up[partition] = stable, heard_ms
+
+
+class Instances(Source):
+    """Their deadline is known only to the worker, so every one is answered."""
+
+    most_unsettled = 2_048
+
+    def __init__(self, topic: str, variant: str, formats: Formats) -> None:
+        self.topic, self._variant, self._formats = topic, variant, formats
+
+    async def requests(
+        self, partition: TopicPartition, records: Sequence[Record], receipt: Receipt
+    ) -> list[Request]:
+        given = [record.key for record in records], [record.value for record in records]
+        try:
+            keys, values, _ = await self._formats.translate(self.topic, *given)
+        except RegistryUnavailableError as error:
+            raise ConnectionError(str(error)) from None  # The kind that is tried again.
+        requests = []
+        for record, id_, value in zip(records, identify(keys, values), values, strict=True):
+            try:
+                data = _decode_instance(value or b"").data
+            except (ValueError, RecursionError):
+                continue  # The worker makes a dead letter of it.
+            if id_:
+                place = record.offset, partition.partition, record.offset
+                requests.append(Request(id_, data, self._variant, math.inf, receipt, *place))
+        return requests

@@ -1,0 +1,105 @@
+"""A classifier's variants with no Kafka, and a model server that does as it is told."""
+
+import asyncio
+import json
+import time
+from contextlib import asynccontextmanager
+
+import msgspec
+from aiohttp import web
+from aiohttp.test_utils import TestServer
+
+from consensor.callers.dispatch import Dispatcher
+from consensor.callers.variants import Function
+from consensor.settings import settings_from
+from consensor_streams.requests import Request
+
+
+class Bench:
+    """Asks the classifier "model", and gives its predictions as they would be published."""
+
+    void = False
+
+    def __init__(self, classifier, function=None, classes=("ham", "spam"), **pipeline):
+        classifiers = {"model": classifier, "other": {}}
+        document = {"name": "test", "classes": list(classes), "classifiers": classifiers}
+        self.settings = settings_from({"deadline": "20s"} | document | pipeline)
+        functions = {("model", "default"): Function(function, False)} if function else {}
+        self._dispatcher = Dispatcher(self.settings, "model", functions)
+        self._answers = []
+
+    async def __aenter__(self):
+        return self
+
+    async def __aexit__(self, *_):
+        await self._dispatcher.close()
+
+    def submit(self, data, variant="default", within_s=20, id_=None):
+        """A future for each of the data."""
+        first = len(self._answers)
+        self._answers += [asyncio.Future() for _ in data]
+        deadline_s = time.time() + within_s
+        self._dispatcher.submit(
+            [
+                Request(id_ or str(n), msgspec.Raw(json.dumps(each)), variant, deadline_s, self, n)
+                for n, each in enumerate(data, first)
+            ]
+        )
+        return self._answers[first:]
+
+    async def ask_all(self, data, **options):
+        return await asyncio.gather(*self.submit(data, **options))
+
+    async def ask(self, data=None, **options):
+        return (await self.ask_all([data], **options))[0]
+
+    def answer(self, request, prediction):
+        published = prediction and json.loads(msgspec.json.encode(prediction))
+        self._answers[request.offset].set_result(published)
+
+
+async def ask_once(classifier, data=None, **pipeline):
+    """The answer, without the fields that say whose it is."""
+    async with Bench(classifier, **pipeline) as bench:
+        prediction = await bench.ask(data)
+    return {k: v for k, v in prediction.items() if k not in ("id", "classifier", "variant")}
+
+
+@asynccontextmanager
+async def stub(*replies):
+    """Gives the replies in turn, and then the last again: JSON, or coroutine functions.
+
+    The server has its `address`, and the `requests` so far.
+    """
+
+    async def handle(request):
+        body = await request.read()
+        seen = Seen(request.path_qs, request.headers, body and json.loads(body), time.time())
+        server.requests.append(seen)
+        reply = replies[min(len(server.requests), len(replies)) - 1]
+        return await reply(request) if callable(reply) else web.json_response(reply)
+
+    app = web.Application()
+    app.router.add_route("*", "/{path:.*}", handle)
+    async with TestServer(app, host="127.0.0.1") as server:
+        server.requests, server.address = [], f"http://127.0.0.1:{server.port}"
+        yield server
+
+
+class Seen(msgspec.Struct):
+    path: str
+    headers: object
+    body: object
+    time: float
+
+
+def status(code, text="", **headers):
+    async def reply(_):
+        named = {name.replace("_", "-"): value for name, value in headers.items()}
+        return web.Response(status=code, text=text, headers=named)
+
+    return reply
+
+
+async def hang(_):
+    await asyncio.Event().wait()
