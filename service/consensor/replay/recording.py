@@ -1,0 +1,100 @@
+"""A log of votes in memory, with its truth and the settings that give its indices a meaning."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from consensor.settings import Settings, plan_of
+from consensor_models.arrays import Bools, Floats, Ints
+from consensor_models.ensemble import Ensemble
+
+
+@dataclass(frozen=True)
+class Answers:
+    """What classifiers said. Arrays are (answers,), in the order of `instance`."""
+
+    instance: Ints
+    classifier: Ints
+    variant: Ints
+    label: Ints
+    """`NONE` for an abstention or a failure."""
+    confidence: Floats
+    cost: Floats
+    """NaN where the log gives none."""
+    probabilities: np.ndarray | None = None
+    """Bytes, a float32 for each class, or None."""
+    clusters: np.ndarray | None = None
+    """A clusterer's label as it was written, or None."""
+
+    def __len__(self) -> int:
+        return len(self.instance)
+
+    def __getitem__(self, index: Any) -> "Answers":
+        return Answers(*(None if each is None else each[index] for each in vars(self).values()))  # type: ignore[arg-type]
+
+    def of_instances(self, start: int, end: int) -> "Answers":
+        return self[slice(*np.searchsorted(self.instance, (start, end)))]
+
+    def firsts(self) -> "Answers":
+        """One answer for each instance and classifier: the first, as in the live service."""
+        cells = self.instance * (int(self.classifier.max(initial=0)) + 1) + self.classifier
+        return self[np.sort(np.unique(cells, return_index=True)[1])]
+
+
+@dataclass(frozen=True)
+class Truth:
+    """Arrays are by instance."""
+
+    code: Floats
+    """The final label: its class index or, with several concepts, its `Rule.code`. Or NaN."""
+    classes: Ints
+    """(instances, concepts): each concept's class, or `NONE`."""
+    names: dict[float, str]
+    """The final labels, by code."""
+
+    @property
+    def known(self) -> Bools:
+        return ~np.isnan(self.code)
+
+
+@dataclass(frozen=True)
+class Recording:
+    settings: Settings
+    ids: list[str]
+    answers: Answers
+    truth: Truth
+    context: list[str] | None = None
+    feedback_window: int | None = None
+    """In instances. None lasts until the feedback has come."""
+    configured: bool = False
+    """A settings file named the classifiers, and so said which of them are optional."""
+    notes: list[str] = field(default_factory=list)
+    """What was assumed or left out in reading it."""
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @cached_property
+    def ensemble(self) -> Ensemble:
+        return plan_of(self.settings).ensemble
+
+    def take(self, order: Ints) -> Self:
+        """Some instances, in another order."""
+        place = np.full(len(self), -1)
+        place[order] = np.arange(len(order))
+        answers = replace(self.answers, instance=place[self.answers.instance])
+        kept = np.flatnonzero(answers.instance >= 0)
+        truth = Truth(self.truth.code[order], self.truth.classes[order], self.truth.names)
+        return replace(
+            self,
+            ids=[self.ids[i] for i in order.tolist()],
+            answers=answers[kept[np.argsort(answers.instance[kept], kind="stable")]],
+            truth=truth,
+            context=self.context and [self.context[i] for i in order.tolist()],
+        )
+
+    def only(self, kept: Bools) -> Self:
+        """The same instances, with some of their answers."""
+        return replace(self, answers=self.answers[kept])

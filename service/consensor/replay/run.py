@@ -1,0 +1,175 @@
+"""Feeds a recording to the engine in rounds of instances, with a clock that counts them."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Final
+
+import numpy as np
+
+from consensor.replay.options import Options, arranged, plan_for
+from consensor.replay.recording import Answers, Recording
+from consensor.replay.result import Labels, Result
+from consensor_models.arrays import NONE, Bools, Ints
+from consensor_streams.engine import Clock, Engine, Events, Outputs, Plan
+from consensor_streams.engine.events import (
+    ABSTAINED,
+    LABEL,
+    VOTED,
+    FeedbackEvents,
+    InstanceEvents,
+    PredictionEvents,
+)
+from consensor_streams.engine.outputs import Asked, Closed
+
+Watcher = Callable[[Closed], None]
+"""Hears of instances as they get their consensus."""
+
+_LARGEST_ROUND: Final = 400
+
+
+def replay(
+    recording: Recording, options: Options | None = None, watcher: Watcher | None = None
+) -> Result:
+    """Run a recording through the worker's engine. Raises `UserError`."""
+    options = options or Options()
+    recording, fed = arranged(recording, options)
+    return Run(recording, options, plan_for(recording, options), fed).finish(watcher)
+
+
+def rounds(instances: int) -> Iterator[tuple[int, int]]:
+    """Feedback waits for the end of a round, so a round is small beside what came before it.
+
+    >>> {start: end - start for start, end in rounds(40) if start in (0, 31, 32)}
+    {0: 1, 31: 1, 32: 2}
+    """
+    start = 0
+    while start < instances:
+        size = min(1 + start // 32, 100 + start // 1_000, _LARGEST_ROUND)
+        yield start, (start := min(start + size, instances))
+
+
+class Run:
+    """One pass over a recording that is already `arranged`."""
+
+    def __init__(self, recording: Recording, options: Options, plan: Plan, fed: Bools) -> None:
+        self._recording, self._options, self._plan = recording, options, plan
+        self._engine = Engine(plan)
+        self._answers = recording.answers
+        if not plan.assigns and any(len(c.variants) > 1 for c in plan.ensemble.classifiers):
+            self._answers = self._answers.firsts()
+        self._own_choice = np.array([each.chooses_self for each in plan.ensemble.classifiers])
+        self._fed, self._sent = np.flatnonzero(fed), 0
+        self._labels = Labels.blank(plan.ensemble, len(recording))
+        self._shadow = Labels.blank(plan.ensemble, len(recording)) if plan.shadow else None
+        self._probabilities = [
+            np.zeros((len(recording), len(concept.classes)), np.float32)
+            for concept in plan.ensemble.concepts
+        ]
+        self._result = Result(
+            recording, options, fed, self._engine, self._labels, self._probabilities, self._shadow
+        )
+
+    def finish(self, watcher: Watcher | None = None) -> Result:
+        for start, end in rounds(len(self._recording)):
+            for outputs in self._round(start, end):
+                if outputs.closed:
+                    self._keep(outputs.closed)
+                    if watcher:
+                        watcher(outputs.closed)
+        # The feedback that is still on its way changes no label, but belongs in the state.
+        end = len(self._recording) + self._options.feedback_delay + self._plan.feedback_window_ms
+        events = Events(feedback=self._feedback(end))
+        while self._engine.step(events, Clock.at(end)).unfinished:
+            events = Events()
+        return self._result
+
+    def _round(self, start: int, end: int) -> Iterator[Outputs]:
+        recording, step = self._recording, self._engine.step
+        context = recording.context and recording.context[start:end]
+        events = Events(InstanceEvents(recording.ids[start:end], context=context))
+        answers = self._answers.of_instances(start, end)
+        if not self._plan.assigns:
+            events = replace(events, predictions=self._predictions(answers))
+        else:
+            # No deadline passes while the learner takes its steps.
+            held = Clock(end, published_ms=end)
+            yield (outputs := step(events, held))
+            while outputs.asked:
+                given = self._assigned(answers, outputs.asked, start, end)
+                yield (outputs := step(Events(predictions=self._predictions(given)), held))
+            events = Events()
+        yield step(replace(events, feedback=self._feedback(end)), Clock.at(end))
+
+    def _assigned(self, answers: Answers, asked: list[Asked], start: int, end: int) -> Answers:
+        """The recorded answers that were asked for. Where the log has none, the call failed."""
+        ensemble = self._plan.ensemble
+        wanted = np.full((end - start, len(ensemble.names)), NONE)
+        for each in asked:
+            places = _places(each) - start
+            wanted[places] = np.maximum(wanted[places], each.variant)
+        variant = wanted[answers.instance - start, answers.classifier]
+        any_will_do = self._own_choice[answers.classifier] & (variant >= 0)
+        given = answers[(variant == answers.variant) | any_will_do]
+        if self._own_choice.any():
+            given = given.firsts()
+        wanted[given.instance - start, given.classifier] = NONE
+        place, classifier = np.nonzero((wanted >= 0) & ~ensemble.sparse)
+        if not len(place):
+            return given
+        failed = (place + start, classifier, wanted[place, classifier], NONE, np.nan, np.nan)
+        columns = zip(vars(given).values(), (*failed, None, None), strict=True)
+        return Answers(
+            *(
+                None if had is None else np.append(had, np.broadcast_to(more, len(place)))  # type: ignore[arg-type]
+                for had, more in columns
+            )
+        )
+
+    def _predictions(self, answers: Answers) -> PredictionEvents | None:
+        if not len(answers):
+            return None
+        soft, clusters = (
+            {} if each is None else {i: x for i, x in enumerate(each.tolist()) if x is not None}
+            for each in (answers.probabilities, answers.clusters)
+        )
+        return PredictionEvents(
+            self._ids(answers.instance),
+            answers.classifier,
+            answers.variant,
+            np.where(answers.label >= 0, VOTED, ABSTAINED),
+            answers.label,
+            answers.confidence,
+            answers.cost,
+            soft,
+            clusters,
+        )
+
+    def _feedback(self, decided: int) -> FeedbackEvents | None:
+        """What has fallen due now that this many instances are decided."""
+        due = int(np.searchsorted(self._fed, decided - self._options.feedback_delay))
+        places, self._sent = self._fed[self._sent : due], due
+        if not (count := len(places)):
+            return None
+        truth = self._recording.truth
+        value = truth.code[places] if self._plan.ensemble.rule else np.zeros(count)
+        kind, weight, time = np.full(count, LABEL), np.ones(count), np.full(count, np.nan)
+        return FeedbackEvents(self._ids(places), kind, value, truth.classes[places], weight, time)
+
+    def _ids(self, places: Ints) -> list[str]:
+        return list(map(self._recording.ids.__getitem__, places.tolist()))
+
+    def _keep(self, closed: Closed) -> None:
+        places, batch = _places(closed), closed.batch
+        self._labels.set(places, closed.verdict.decided, batch.votes.variant, batch.cost)
+        for kept, given in zip(self._probabilities, closed.verdict.probabilities, strict=True):
+            kept[places] = given
+        if self._shadow:
+            asked = batch.rows["shadow_step"] >= 0
+            variant = np.where(asked, batch.votes.variant, NONE)
+            self._shadow.set(places, batch.rows["shadow_decided"], variant, batch.cost * asked)
+
+
+def _places(instances: Asked | Closed) -> Ints:
+    """With one shard, periods follow the stream."""
+    places: Ints = instances.batch.rows["period"] - 1
+    return places
