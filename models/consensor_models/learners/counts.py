@@ -36,12 +36,13 @@ class Means:
             np.bincount(places.ravel(), np.broadcast_to(x, places.shape).ravel(), self._size + 1)
             for x in (rewards.weight, rewards.weight * bounded(rewards))
         ]
-        self._sums.add(np.array(sums)[:, 1:])
+        self._sums.add(np.array(sums, dtype=float)[:, 1:])
 
     def means(self, unknown: float = -np.inf) -> Floats:
         weight, reward = self._sums.total()
         means = np.full(self._size, unknown)
-        return np.divide(reward, weight, out=means, where=weight > NEGLIGIBLE)
+        np.divide(reward, weight, out=means, where=weight > NEGLIGIBLE)
+        return means
 
 
 class Tries:
@@ -60,7 +61,7 @@ class Tries:
 
     def counts(self) -> Floats:
         """(shards, options), with the tries of this party that have not closed yet."""
-        return np.maximum(self._chosen, self._closed.total(), out=self._chosen)
+        return np.maximum(self._chosen, self._closed.total())
 
     def return_rate(self) -> float:
         """Rewards per instance, leaving out the wait for the first."""
@@ -68,11 +69,13 @@ class Tries:
         return min(1.0, (self._statistics.rewards + _PRIOR_RETURNS) / (instances + _PRIOR_RETURNS))
 
     def choose(self, shard: Ints | int, options: Ints) -> None:
-        np.add.at(self.counts(), (shard, options), 1.0)
+        self._chosen = self.counts() + self._count(shard, options)
 
     def observe(self, shard: Ints | int, options: Ints, instances: int) -> None:
-        closed = np.zeros_like(self._chosen)
-        np.add.at(closed, (shard, options), 1.0)
-        self._closed.add(closed)
+        self._closed.add(self._count(shard, options))
         if self._statistics.rewards:
             self._since_first_reward.add(np.array(float(instances)))
+
+    def _count(self, shard: Ints | int, options: Ints) -> Floats:
+        cells = shard * self._chosen.shape[1] + options
+        return np.bincount(cells, minlength=self._chosen.size).reshape(self._chosen.shape) * 1.0

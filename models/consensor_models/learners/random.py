@@ -54,7 +54,7 @@ class Random(Learner):
 def uniform_chains(menu: Menu, keys: Keys, attempt: int = 1) -> Ints:
     """A chain for each key. One without a voter is drawn again."""
     places = uniforms(keys, attempt, len(menu.sizes)) * np.where(menu.steered, menu.sizes, 1)
-    chains = menu.variant[menu.first + places.astype(np.intp)]
+    chains: Ints = menu.variant[menu.first + places.astype(np.intp)]
     silent = ~menu.has_voter(chains)
     if silent.any() and menu.voters.any():
         chains[silent] = uniform_chains(menu, keys[silent], attempt + 1)

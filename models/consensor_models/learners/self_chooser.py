@@ -1,10 +1,8 @@
 """The learner inside the agent of a classifier that chooses for itself."""
 
-import hashlib
 import itertools
 from collections import OrderedDict
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Final
 
 import msgspec
@@ -16,6 +14,7 @@ from consensor_models.learners.base import Calls, Instances, Learner, Rewards
 from consensor_models.learners.global_ import Global
 from consensor_models.learners.local import Local
 from consensor_models.learners.thompson import Thompson
+from consensor_models.learners.thompson.contexts import keys_of
 from consensor_models.shares import Epoch, Share, check_version
 from consensor_models.statistics import Statistics
 from consensor_models.votes import Votes
@@ -135,22 +134,22 @@ class SelfChooser:
         if not memories:
             return
         instances = self._instances(list(memories))
-        # In a phase the choice follows from the period, whichever process made it.
-        choice = self._learner.choose(instances)
-        if not self._in_phases:
+        if self._in_phases:
+            # There the choice follows from the period, whichever process made it.
+            choice = self._learner.choose(instances)
+            calls = _blind_calls(instances, choice.variant, choice.note)
+        else:
             places = {name: place for place, name in enumerate(self._choices)}
             ran = [[places.get(memory.choice or "", UNKNOWN)] for memory in memories.values()]
-            choice = replace(choice, variant=np.array(ran))
+            calls = _blind_calls(instances, np.array(ran), None)
         rewards = np.array([memory.reward for memory in memories.values()])
         unrevealed = np.full((len(rewards), len(self._learner.ensemble.concepts)), NONE)
-        calls = _blind_calls(instances, choice.variant, choice.note)
         self._learner.learn(calls, Rewards(rewards, np.ones(len(rewards)), unrevealed))
 
     def _instances(self, turns: Sequence[Turn]) -> Instances:
         # The name is in the key, or classifiers would all draw alike and explore in step.
         name = self._learner.ensemble.names[self._place]
-        digests = (hashlib.blake2b(ascii((name, *t)).encode(), digest_size=8) for t in turns)
-        keys = np.frombuffer(b"".join(digest.digest() for digest in digests), "<u8")
+        keys = keys_of([f"{name} {shard} {period} {id_}" for id_, shard, period in turns])
         shard, period = np.array([turn[1:] for turn in turns], dtype=np.int64).reshape(-1, 2).T
         return Instances(keys, shard, period)
 

@@ -1,0 +1,132 @@
+"""The reward of a chain as a linear function of its features, and the chain that maximises it.
+
+    reward = constant + an effect for each classifier's choice
+           + the mean worth of the optional classifiers asked + an effect of how many they are
+           + an effect for each pair of variants that may stand in for each other
+
+The first line is the additive model, which is all that the chain paper's world needs. The second
+says that asking two models is worth about their mean and a little more, not their sum. The third
+is kept only while there are few enough chains to compare them all.
+"""
+
+import itertools
+from typing import Final
+
+import numpy as np
+
+from consensor_models.arrays import NONE, Bools, Floats, Ints
+from consensor_models.learners.menu import Menu
+
+MAX_LISTED: Final = 256
+MAX_PAIRS: Final = 32
+
+_SIZES: Final = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
+
+# How large each kind of effect is expected to be, in standard deviations of the reward.
+_CONSTANT, _VARIANT, _ADDITION, _SIZE, _PAIR = 3.0, 0.35, 0.15, 0.15, 0.12
+
+
+class Design:
+    """The features of chains in which the `free` classifiers vary.
+
+    >>> from consensor_models.ensemble import Classifier, Concept, Ensemble, Variant
+    >>> menu = Menu(Ensemble((Concept((0, 1)),), (Classifier("a", (Variant("x"), Variant("y"))),)))
+    >>> design = Design(menu, menu.steered)
+    >>> design.names, design.features(np.array([[1]]))
+    (('constant', 'a: x', 'a: y'), array([[1., 0., 1.]]))
+    """
+
+    def __init__(self, menu: Menu, free: Bools) -> None:
+        self.menu = menu
+        self.arms = np.flatnonzero(free[menu.owner])
+        """The arms that have an effect; theirs are the columns from 1 on."""
+        self.pool = free & menu.ensemble.optional
+        self._askable = np.flatnonzero(self.pool[menu.owner] & (menu.variant != NONE))
+        pooled = int(self.pool.sum())
+        self._sizes = np.array([size for size in _SIZES if size <= pooled], dtype=int)
+        few = menu.count_chains(free) <= MAX_LISTED
+        self._pairs = self._substitutes() if few else np.zeros((0, 2), int)
+        self._listed = menu.chains(free) if few and (pooled or len(self._pairs)) else None
+
+        names = np.array(menu.names, dtype=object)
+        addition = _ADDITION / max(pooled, 1) ** 0.5
+        kinds = (
+            (["constant"], _CONSTANT),
+            (names[self.arms], np.where(self.pool[menu.owner[self.arms]], addition, _VARIANT)),
+            ([f"share of {name}" for name in names[self._askable]], _VARIANT),
+            ([f"at least {size} asked" for size in self._sizes], _SIZE / self._sizes**0.5),
+            ([" with ".join(sorted(pair)) for pair in names[self._pairs]], _PAIR),
+        )
+        self.names = tuple(name for kind, _ in kinds for name in kind)
+        self.scales = np.concatenate([np.broadcast_to(scale, len(kind)) for kind, scale in kinds])
+        """The prior's standard deviation for each effect."""
+        edges = np.cumsum([len(kind) for kind, _ in kinds]).tolist()
+        self._main, self._shares, self._steps, self._both = map(slice, edges, edges[1:])
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def features(self, chains: Ints) -> Floats:
+        """(chains, features). An entry that names no choice has no effect."""
+        taken = np.zeros((len(chains), len(self.menu) + 1), bool)
+        taken[np.arange(len(chains))[:, None], self.menu.arms(chains)] = True
+        features = np.ones((len(chains), len(self)))
+        features[:, self._main] = taken[:, self.arms]
+        if len(self._askable):
+            asked = taken[:, self._askable]
+            size = asked.sum(axis=1, keepdims=True)
+            features[:, self._shares] = asked / np.maximum(size, 1)
+            features[:, self._steps] = size >= self._sizes
+        if len(self._pairs):
+            features[:, self._both] = taken[:, self._pairs[:, 0]] & taken[:, self._pairs[:, 1]]
+        return features
+
+    def best(self, effects: Floats, charges: Floats) -> Ints:
+        """(charges, effects, classifiers): the best chain that has a voter.
+
+        `effects` is (n, features), and `charges` is (m, arms): what each arm takes off.
+        """
+        menu = self.menu
+        if self._listed is not None:
+            charged = charges[:, menu.arms(self._listed)].sum(axis=2)
+            values = effects @ self.features(self._listed).T - charged[:, None]
+            return np.asarray(self._listed[values.argmax(axis=2)])
+        scores = np.zeros((len(charges), len(effects), len(menu)))
+        scores[..., self.arms] = effects[:, self._main] - charges[:, None, self.arms]
+        arms = menu.best(scores)
+        if self.pool.any():
+            arms[..., self.pool] = self._best_subsets(effects, scores)
+        return menu.with_voter(menu.variant[arms], -charges[-1])
+
+    def _best_subsets(self, effects: Floats, scores: Floats) -> Ints:
+        """The pool's arms. For a given number asked, each classifier's gain is its own."""
+        menu = self.menu
+        skips = (menu.first + menu.sizes - 1)[self.pool]
+        places = np.minimum(np.arange(menu.sizes.max() - 1), menu.sizes[self.pool, None] - 2)
+        variants = menu.first[self.pool, None] + places
+        added = scores[..., variants] - scores[..., skips, None]
+        shares = effects[:, self._shares][:, np.searchsorted(self._askable, variants)]
+        steps = np.column_stack([np.zeros(len(effects)), effects[:, self._steps].cumsum(axis=1)])
+
+        sizes = np.union1d(self._sizes, len(skips))
+        values = [np.full(scores.shape[:2], 0.0 if menu.voters[~self.pool].any() else -np.inf)]
+        for size in sizes.tolist():
+            gains = np.sort((added + shares / size).max(axis=-1), axis=-1)
+            values.append(gains[..., -size:].sum(axis=-1) + steps[:, (self._sizes <= size).sum()])
+        asked = np.append(0, sizes)[np.argmax(values, axis=0)][..., None]
+
+        gains = added + shares / np.maximum(asked, 1)[..., None]
+        ranks = (-gains.max(axis=-1)).argsort(axis=-1).argsort(axis=-1)
+        arms: Ints = np.where(ranks < asked, variants[:, 0] + gains.argmax(axis=-1), skips)
+        return arms
+
+    def _substitutes(self) -> Ints:
+        """(pairs, 2): arms of two classifiers that answer one concept, or are both optional."""
+        menu, classifiers = self.menu, self.menu.ensemble.classifiers
+        variants = self.arms[menu.variant[self.arms] != NONE].tolist()
+        pairs = []
+        for pair in itertools.combinations(variants, 2):
+            one, other = (classifiers[menu.owner[arm]] for arm in pair)
+            if one != other and (one.concept == other.concept or (one.optional and other.optional)):
+                pairs.append(pair)
+        return np.array(pairs if len(pairs) <= MAX_PAIRS else [], dtype=int).reshape(-1, 2)

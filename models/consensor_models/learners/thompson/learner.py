@@ -1,0 +1,168 @@
+"""The learner itself: when to fit again, and how a budget bends its choices."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import compress
+from typing import Final
+
+import numpy as np
+
+from consensor_models.aggregators.base import Aggregator
+from consensor_models.arrays import Floats, Ints
+from consensor_models.ensemble import Ensemble
+from consensor_models.learners.base import Calls, Choice, Instances, Learner, Rewards
+from consensor_models.learners.budget import Budget
+from consensor_models.learners.menu import Menu
+from consensor_models.learners.thompson.changes import changed_contexts
+from consensor_models.learners.thompson.conduct import Conduct
+from consensor_models.learners.thompson.design import Design
+from consensor_models.learners.thompson.evidence import Evidence
+from consensor_models.learners.thompson.policy import Policy, best_affordable, surcharges
+from consensor_models.learners.thompson.posterior import Posterior
+from consensor_models.learners.thompson.subsets import Subsets
+from consensor_models.statistics import Statistics
+
+WIDTH: Final = 0.8
+"""Draws are a little narrower than the posterior, which is known to explore more than pays."""
+
+_MOST_DRAWS, _FEWEST_DRAWS, _DRAWS_IN_ALL = 128, 16, 1024
+_GROWTH: Final = 1 / 16
+"""A fit lasts until the evidence has grown by this share."""
+
+_LONGEST_FIT: Final = 512
+"""In rewards, for a small model; a large one is fitted less often."""
+
+_TRAFFIC_MEMORY: Final = 2000
+
+
+@dataclass
+class _Fit:
+    contexts: list[str]
+    posterior: Posterior
+    policy: Policy
+    best_chain: Ints
+    traffic: Floats
+    """Recent instances, by context."""
+    merges: int
+    until_instances: float
+    until_rewards: float
+
+
+class Thompson(Learner):
+    """Runs each chain as often as it is likely to be the best, with nothing to tune.
+
+    One Bayesian linear model (`design`, `posterior`) credits every classifier from every
+    reward, where the paper's `local` learns of one at a time and only while exploring.
+
+    >>> from consensor_models.ensemble import Classifier, Concept, Variant
+    >>> two = (Variant("small", 0.01), Variant("large", 0.02))
+    >>> learner = Thompson(Ensemble((Concept((0, 1)),), (Classifier("a", two),)))
+    >>> period = np.arange(1, 101)
+    >>> np.unique(learner.choose(Instances(period.astype(np.uint64), 0 * period, period)).variant)
+    array([0, 1])
+    """
+
+    def __init__(
+        self,
+        ensemble: Ensemble,
+        statistics: Statistics | None = None,
+        aggregators: Sequence[Aggregator] = (),
+    ) -> None:
+        super().__init__(ensemble, statistics, aggregators)
+        menu, scope = Menu(ensemble), self.statistics.scope("thompson")
+        design = self._design = Design(menu, menu.steered)
+        scorable = aggregators and ensemble.rule is None and design.pool.any()
+        subsets = Subsets(design, aggregators[0]) if scorable else None
+        self._evidence = Evidence(design, scope, subsets)
+        self._conduct = Conduct(design, scope)
+        self._budget = None if ensemble.budget is None else Budget(scope, ensemble.budget)
+        self._in_flight, self._pending = 0, 0.0
+        """Instances that were chosen for and have not closed, and their part of the balance."""
+        self._fit: _Fit | None = None
+        self._unwatched = 0
+
+    def choose(self, instances: Instances) -> Choice:
+        fit = self._current_fit()
+        places = fit.policy.places(instances.context, len(instances))
+        if self._budget:
+            return self._choose_within(self._budget, fit, instances, places)
+        return fit.policy.choose(instances.key, places, np.zeros(len(instances)))[0]
+
+    def best_chain(self) -> Ints:
+        return self._current_fit().best_chain
+
+    def _choose_within(
+        self, budget: Budget, fit: _Fit, instances: Instances, places: Ints
+    ) -> Choice:
+        count = len(instances)
+        fit.traffic *= np.exp(-count / _TRAFFIC_MEMORY)
+        fit.traffic += np.bincount(places, minlength=len(fit.traffic))
+        allowance = budget.allowance(self._pending, self._in_flight + count)
+        levels = np.full(count, fit.policy.level_for(allowance, fit.traffic), float)
+        choice, costs = fit.policy.choose(instances.key, places, levels)
+        # The level is right on average; a run of dear draws is stopped here.
+        if (overdrawn := np.cumsum(costs - budget.cap) > budget.headroom(self._pending)).any():
+            levels[overdrawn] = np.inf
+            choice, costs = fit.policy.choose(instances.key, places, levels)
+        self._in_flight += count
+        self._pending += budget.cap * count - float(costs.sum())
+        return choice
+
+    def _observe(self, calls: Calls) -> None:
+        self._conduct.add(calls)
+        if self._budget:
+            self._budget.record(calls.cost.sum(axis=1))
+            still_open = max(self._in_flight - len(calls), 0)
+            self._pending *= still_open / max(self._in_flight, 1)
+            self._in_flight = still_open
+
+    def _learn(self, calls: Calls, rewards: Rewards) -> None:
+        self._evidence.add(calls, rewards)
+        self._unwatched += len(calls)
+        if self._unwatched >= _LONGEST_FIT // 2 and not self.statistics.retracting:
+            self._unwatched = 0
+            self._watch(self._current_fit())
+
+    def _watch(self, fit: _Fit) -> None:
+        changed = changed_contexts(self._design, fit.posterior, self._evidence.recent(fit.contexts))
+        if changed.any():
+            self._evidence.forget(list(compress(fit.contexts, changed)))
+            self._fit = None
+
+    def _current_fit(self) -> _Fit:
+        fit, statistics = self._fit, self.statistics
+        if (
+            fit is None
+            or fit.merges != statistics.merges
+            or statistics.instances >= fit.until_instances
+            or statistics.rewards >= fit.until_rewards
+        ):
+            fit = self._fit = self._refit()
+        return fit
+
+    def _refit(self) -> _Fit:
+        design, statistics = self._design, self.statistics
+        contexts, costs = self._evidence.contexts.names(), self._conduct.costs()
+        sums = self._evidence.sums(contexts)
+        charged = self.ensemble.cost_weight * costs
+        # A dear variant must get its chance to be worth its price, unless nothing could be.
+        posterior = Posterior(design, sums, least_scale=min(2 * float(charged.max()), 1.0))
+        lost = max(abs(posterior.mean), 2 * posterior.scale) * self._conduct.failures()
+        charges = charged + surcharges(design, costs, posterior.scale)
+
+        count = min(max(_DRAWS_IN_ALL // len(contexts), _FEWEST_DRAWS), _MOST_DRAWS)
+        random = np.random.default_rng([statistics.instances, abs(statistics.rewards)])
+        policy = Policy(
+            design, contexts, posterior.draw(count, random, WIDTH) - lost, charges, costs
+        )
+        traffic = np.maximum(sums[:, 0, 0], 1e-6)
+        traffic /= traffic.sum()
+        (best,) = best_affordable(design, traffic[None] @ posterior.means() - lost, charges, costs)
+
+        longest = max(_LONGEST_FIT, sums.size / 16)
+        seen = min(posterior.rows, statistics.rewards)
+        return _Fit(
+            *(contexts, posterior, policy, best, traffic * _TRAFFIC_MEMORY, statistics.merges),
+            until_instances=statistics.instances + min(statistics.instances / 4 + 8, 2 * longest),
+            until_rewards=statistics.rewards + min(seen * _GROWTH + 1, longest),
+        )

@@ -1,0 +1,84 @@
+"""Free evidence: a true label also says how fewer of the classifiers would have done."""
+
+from typing import Final
+
+import numpy as np
+
+from consensor_models.aggregators.base import Aggregator
+from consensor_models.arrays import NONE, Bools, Floats, Ints
+from consensor_models.columns import Column
+from consensor_models.draws import uniforms
+from consensor_models.learners.base import Calls
+from consensor_models.learners.thompson.design import Design
+from consensor_models.statistics import Rows
+
+DRAWN: Final = 4
+"""Beside each optional classifier alone, this many subsets are drawn: there are too many."""
+
+_STREAM: Final = 100
+
+
+class Subsets:
+    """Scores subsets of the optional classifiers that were asked, with today's aggregator.
+
+    A score does not follow from the feedback alone, so it could not be taken back from a sum.
+    It is kept with its row in a window, which also lets it go as the aggregator moves on.
+    """
+
+    def __init__(self, design: Design, aggregator: Aggregator) -> None:
+        self._pool, self._aggregator = design.pool, aggregator
+        self._losses = design.menu.ensemble.class_losses
+        self._votes_classes = ~design.menu.ensemble.clusterer
+        names, drawn = design.menu.ensemble.names, tuple(map(str, range(DRAWN)))
+        self.columns = {
+            "alone": Column("f4", (names,), fill=np.nan),
+            "subsets": Column("?", (drawn, names)),
+            "together": Column("f4", (drawn,), fill=np.nan),
+        }
+
+    def score(self, calls: Calls, truth: Ints, quality: Floats) -> Rows:
+        """The `columns` of some rows; NaN where there is nothing to learn."""
+        asked = (calls.votes.variant >= 0) & self._pool
+        # A reward that the user worked out is on a scale of which the label says nothing.
+        by_label = np.isclose(quality, 1) | np.isclose(quality, 1 - self._losses[truth.clip(0)])
+        asked &= ((truth >= 0) & by_label)[:, None]
+        size = asked.sum(axis=1, keepdims=True)
+
+        alone, together = np.full(asked.shape, np.nan), np.full((len(asked), DRAWN), np.nan)
+        rows, singles = np.nonzero(asked & (size > 1))
+        subsets = self._draw(calls, asked)
+        sizes = subsets.sum(axis=2)
+        repeats = np.tril((subsets[:, :, None] == subsets[:, None]).all(axis=3), -1).any(axis=2)
+        drawn = np.nonzero((sizes != 1) & (sizes < size) & ~repeats)
+        if len(rows := np.concatenate([rows, drawn[0]])):
+            kept = np.concatenate([self._only(singles), subsets[drawn]]) | ~self._pool
+            scores = self._quality(calls, rows, kept, truth[rows])
+            alone[rows[: len(singles)], singles], together[drawn] = np.split(scores, [len(singles)])
+        return {"alone": alone, "subsets": subsets, "together": together}
+
+    def chains(self, rows: Rows) -> tuple[Ints, Ints, Floats]:
+        """For each subset scored in some rows: its row, its chain and its score."""
+        singles, drawn = (
+            np.nonzero(~np.isnan(rows["alone"])),
+            np.nonzero(~np.isnan(rows["together"])),
+        )
+        source = np.concatenate([singles[0], drawn[0]])
+        kept = np.concatenate([self._only(singles[1]), rows["subsets"][drawn]]) | ~self._pool
+        scores = np.concatenate([rows["alone"][singles], rows["together"][drawn]])
+        return source, np.where(kept, rows["chain"][source], NONE), scores.astype(float)
+
+    def _only(self, classifiers: Ints) -> Bools:
+        only: Bools = classifiers[:, None] == np.arange(len(self._pool))
+        return only
+
+    def _draw(self, calls: Calls, asked: Bools) -> Bools:
+        """(instances, DRAWN, classifiers), of all sizes from few to most."""
+        draws = uniforms(calls.instances.key, _STREAM, DRAWN, asked.shape[1])
+        share = np.linspace(0.3, 0.8, DRAWN)[:, None]
+        return asked[:, None] & (draws < share)
+
+    def _quality(self, calls: Calls, rows: Ints, kept: Bools, truth: Ints) -> Floats:
+        votes = calls.votes[rows].only(kept)
+        decided = (self._aggregator.predict(votes).probabilities * self._losses).argmax(axis=1)
+        labelled = (votes.present & self._votes_classes).any(axis=1)
+        return np.where(labelled, 1 - self._losses[truth] * (decided != truth), np.nan)
