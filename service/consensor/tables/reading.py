@@ -79,7 +79,8 @@ def _read_json_array(source: str, text: str) -> Table:
 
 def _from_objects(source: str, numbered: _Numbered, unit: str) -> Table:
     """`numbered()` gives (line, object) pairs, afresh each time, so that none need be kept."""
-    parts, lines, pairs = [pl.DataFrame()], [], iter(numbered())
+    parts, pairs = [pl.DataFrame()], iter(numbered())
+    lines: list[int] = []
     keys: dict[str, None] = {}
     while some := list(islice(pairs, _ROWS_AT_ONCE)):
         numbers, objects = zip(*some, strict=True)
@@ -89,7 +90,7 @@ def _from_objects(source: str, numbered: _Numbered, unit: str) -> Table:
         parts.append(pl.DataFrame({key: _texts([x.get(key) for x in objects]) for key in keys}))
         lines += numbers
     text = _trimmed(pl.concat(parts, how="diagonal", rechunk=True))
-    return Table(source, text, np.array(lines, int), lambda: (x for _, x in numbered()), unit)
+    return Table(source, text, np.array(lines, np.intp), lambda: (x for _, x in numbered()), unit)
 
 
 def _read_parquet(source: str, data: bytes) -> Table:

@@ -1,0 +1,118 @@
+"""The sections that a replay shows. The terminal prints all of them but the plots."""
+
+from typing import Final
+
+import numpy as np
+
+from consensor.replay import tabulation
+from consensor.replay.frontier import Frontier
+from consensor.replay.result import Result
+from consensor.replay.scores import (
+    Guesses,
+    Score,
+    calibration,
+    credit,
+    majority,
+    single,
+    variant_name,
+    variants_of,
+)
+from consensor.replay.summary import Summary
+from consensor.replay.tabulation import amount, percent
+from consensor.report import Figure, Figures, Page, Plot, Section, Series
+from consensor_models.arrays import Floats
+
+_STRETCHES: Final = 30
+_CURVE_POINTS: Final = 300
+_NAMED_SINGLES: Final = 8
+
+
+def page_of(title: str, result: Result, summary: Summary, regret_so_far: Floats | None) -> Page:
+    sections = []
+    if summary.scored:
+        table = tabulation.comparison(summary, result.labels.ensemble.error_cost is not None)
+        sections.append(Section("Result", [_figures(summary), table, _progress(result, summary)]))
+    if summary.shadow:
+        sections.append(Section("Shadow mode", [tabulation.shadow_text(summary.shadow, summary)]))
+    if summary.frontier:
+        sections.append(_frontier(summary.frontier, summary.singles))
+    if summary.scored:
+        sections.append(Section("Precision / recall", tabulation.by_class(summary)))
+    sections.append(Section("Classifiers", tabulation.by_classifier(summary)))
+    if summary.regret and regret_so_far is not None:
+        text = tabulation.regret_text(summary.regret)
+        sections.append(Section("Regret", [text, _regret(result, regret_so_far)]))
+    if summary.calibration_error is not None:
+        sections.append(Section("Calibration", [_calibration(result)]))
+    if summary.notes:
+        sections.append(Section("Notes", summary.notes))
+    return Page(title, tabulation.headline(summary), sections)
+
+
+def _figures(summary: Summary) -> Figures:
+    best = summary.best_single
+    figures = [Figure("Accuracy", percent(summary.accuracy), "from the first instance")]
+    for name, other in (("majority vote", summary.majority), ("the best single", best)):
+        if other:
+            points = 100 * ((summary.accuracy or 0) - (other.accuracy or 0))
+            remark = f"points; {other.name} has {percent(other.accuracy)}"
+            figures.append(Figure(f"Against {name}", f"{points:+.1f}", remark))
+    if tabulation.is_priced(summary):
+        share = summary.mean_cost / best.mean_cost if best and best.mean_cost else None
+        remark = "" if share is None else f"{share:.0%} of the best single's"
+        figures.append(Figure("Cost of an instance", amount(summary.mean_cost), remark))
+    return Figures(figures)
+
+
+def _progress(result: Result, summary: Summary) -> Plot:
+    """Accuracy over successive stretches of the stream, which shows learning and drift."""
+    ensemble, places = result.labels.ensemble, np.flatnonzero(result.scored) + 1
+    contenders = [Guesses.of("consensor", result.labels), majority(result)]
+    contenders += [
+        single(result, *each)
+        for each in variants_of(ensemble)
+        if variant_name(ensemble, *each) == summary.singles[0].name
+    ]
+    count = min(_STRETCHES, max(len(places) // 400, min(len(places), 4)))
+
+    def means(values: np.ndarray) -> list[float]:
+        return [float(part.mean()) for part in np.array_split(values, count)]
+
+    series = [Series(x.name, means(places), means(credit(result, x))) for x in contenders]
+    return Plot("instance", "accuracy along the stream", series, percent_y=True)
+
+
+def _regret(result: Result, so_far: Floats) -> Plot:
+    shown = np.unique(np.linspace(0, len(so_far) - 1, _CURVE_POINTS).astype(int))
+    places = np.flatnonzero(result.scored)[shown] + 1
+    line = Series("against the best fixed chain", places, so_far[shown])
+    return Plot("instance", "regret so far", [line])
+
+
+def _calibration(result: Result) -> Plot:
+    stated, measured, _ = calibration(result)
+    ends = [min(stated), 1]
+    ours = Series("consensor", stated, measured, "line and points")
+    ideal = Series("perfectly calibrated", ends, ends, "dashed")
+    return Plot("stated confidence", "accuracy", [ours, ideal], percent_y=True)
+
+
+def _frontier(frontier: Frontier, singles: list[Score]) -> Section:
+    plots = []
+    for part, cost, accuracy in (
+        ("whole stream", "mean_cost", "accuracy"),
+        ("second half", "second_half_cost", "second_half_accuracy"),
+    ):
+        ours, alone = (
+            ([getattr(x, cost) for x in each], [getattr(x, accuracy) for x in each])
+            for each in (frontier.points, singles)
+        )
+        names = [each.name for each in singles[:_NAMED_SINGLES]]
+        series = [
+            Series("consensor, by budget", *ours, "line and points"),
+            Series("one classifier alone", *alone, "points", names),
+        ]
+        plots.append(Plot("cost of an instance", f"accuracy, {part}", series, percent_y=True))
+    savings = tabulation.savings_table(frontier, singles[0])
+    table = tabulation.frontier_table(frontier, singles)
+    return Section("Accuracy against cost", [savings, *plots, table])

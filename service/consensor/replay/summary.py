@@ -1,0 +1,143 @@
+"""All that a replay found, as `--json` prints it."""
+
+import numpy as np
+from msgspec import Struct
+
+from consensor.replay.frontier import Frontier
+from consensor.replay.hindsight import Regret
+from consensor.replay.result import Result
+from consensor.replay.scores import ClassScore, Guesses, Score, Scores, score, variant_name
+
+
+class Shadow(Struct):
+    """What the learner would have done, had it been in charge."""
+
+    accuracy: float | None
+    mean_cost: float
+    saved: float
+    """The cost that it would have saved, in total."""
+    lost: float | None
+    """The accuracy that it would have lost; below 0 if gained."""
+
+
+class Summary(Struct):
+    instances: int
+    votes: int
+    scored: int
+    """The instances that have a truth and a vote, over which every rate is taken."""
+    fed_back: int
+    aggregator: str
+    learner: str | None
+    accuracy: float | None
+    balanced_accuracy: float | None
+    calibration_error: float | None
+    mean_cost: float
+    mean_error_cost: float | None
+    second_half_accuracy: float | None
+    second_half_cost: float
+    classes: dict[str, ClassScore]
+    majority: Score
+    best_single: Score | None
+    singles: list[Score]
+    calls: dict[str, float]
+    """The share of instances for which each variant was called."""
+    regret: Regret | None
+    shadow: Shadow | None
+    frontier: Frontier | None
+    notes: list[str]
+
+
+def summarise(
+    result: Result, scores: Scores, regret: Regret | None = None, frontier: Frontier | None = None
+) -> Summary:
+    recording, ours = result.recording, scores.consensus
+    ensemble, calls = result.labels.ensemble, (result.shadow or result.labels).calls
+    return Summary(
+        instances=len(recording),
+        votes=int((recording.answers.label >= 0).sum()),
+        scored=int(result.scored.sum()),
+        fed_back=int(result.fed.sum()),
+        aggregator=recording.settings.aggregator,
+        learner=recording.settings.learner if result.engine.plan.learner else None,
+        accuracy=ours.accuracy,
+        balanced_accuracy=ours.balanced_accuracy,
+        calibration_error=scores.calibration_error,
+        mean_cost=ours.mean_cost,
+        mean_error_cost=ours.mean_error_cost,
+        second_half_accuracy=ours.second_half_accuracy,
+        second_half_cost=ours.second_half_cost,
+        classes=ours.classes,
+        majority=scores.majority,
+        best_single=scores.best_single,
+        singles=scores.singles,
+        calls={
+            variant_name(ensemble, m, k): int(calls[m, k]) / len(recording)
+            for m, classifier in enumerate(ensemble.classifiers)
+            for k in range(len(classifier.variants))
+        },
+        regret=regret,
+        shadow=_shadow(result, ours),
+        frontier=frontier,
+        notes=[*recording.notes, *cautions(result)],
+    )
+
+
+def _shadow(result: Result, real: Score) -> Shadow | None:
+    if result.shadow is None:
+        return None
+    paper = score(result, Guesses.of("shadow", result.shadow))
+    lost = None if real.accuracy is None else real.accuracy - (paper.accuracy or 0)
+    saved = float((result.labels.cost - result.shadow.cost).sum())
+    return Shadow(paper.accuracy, paper.mean_cost, saved, lost)
+
+
+def cautions(result: Result) -> list[str]:
+    """Where the options make the figures say something else than the user may think."""
+    recording, options, plan = result.recording, result.options, result.engine.plan
+    ensemble, answers, window = plan.ensemble, recording.answers, recording.feedback_window
+    priced = ensemble.error_cost is not None or ensemble.budget is not None
+    variants = sum(len(each.variants) for each in ensemble.classifiers if not each.sparse)
+    recorded = np.count_nonzero(~ensemble.sparse[answers.classifier])
+    unlabelled = int((result.labels.decided[:, 0] < 0).sum())
+    checks = {
+        "There is no truth, so nothing is scored or fed back: give --truth.": (
+            not recording.truth.known.any()
+        ),
+        "The feedback comes after the `feedback_window` has ended, so it teaches nothing.": (
+            options.feedback_rate and window is not None and options.feedback_delay > window
+        ),
+        "With no feedback, a learner cannot tell which calls pay: set --feedback-rate.": (
+            plan.learner and not options.feedback_rate and plan.assume_label is None
+        ),
+        f"Truth that is not fed back is learned as {plan.assume_label!r}: see --feedback-rate.": (
+            plan.assume_label is not None and options.feedback_rate < 1
+        ),
+        "A wrong label is priced at 1, in the unit of the costs: set --error-cost or --budget.": (
+            plan.learner and ensemble.prices.any() and not priced
+        ),
+        "No classifier has a price, so there is nothing to save: give --costs.": (
+            plan.learner and not ensemble.prices.any() and (options.budget or options.error_cost)
+        ),
+        "No learner has a choice to make, so every recorded vote is used.": (
+            not plan.learner and (options.learner or options.budget or options.shadow)
+        ),
+        "The log lacks many answers; asking for one counts as a failed call, and is paid.": (
+            plan.assigns and recorded < 0.9 * variants * len(recording)
+        ),
+        "Where the log has several variants of a classifier, the first is used: see --learner.": (
+            not plan.assigns
+            and variants > (~ensemble.sparse).sum()
+            and len(answers.firsts()) < len(answers)
+        ),
+        f"{unlabelled:,} instances got no vote, and so no label.": unlabelled,
+        "The log is sorted by class, which no live stream is: try --shuffle.": _is_sorted(result),
+    }
+    return [caution for caution, applies in checks.items() if applies]
+
+
+def _is_sorted(result: Result) -> bool:
+    """Whether the true label changes far less often than it would by chance."""
+    truth = result.recording.truth.code[result.scored]
+    shares = np.unique_counts(truth).counts / max(len(truth), 1)
+    by_chance = len(truth) * (1 - shares @ shares)
+    return bool(by_chance > 50 and np.count_nonzero(np.diff(truth)) < by_chance / 20)

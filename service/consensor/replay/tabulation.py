@@ -1,0 +1,164 @@
+"""A summary in words and tables, the same for the terminal and for the report."""
+
+from typing import Final
+
+from consensor.replay.frontier import Frontier, Point
+from consensor.replay.hindsight import EXHAUSTIVE_CHAINS, Regret
+from consensor.replay.scores import Score
+from consensor.replay.summary import Shadow, Summary
+from consensor.report import Table
+from consensor_models.ensemble import SKIP
+
+_MOST_ROWS: Final = 30
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
+
+
+def amount(value: float | None) -> str:
+    """Costs come on any scale.
+
+    >>> [amount(each) for each in (0.00001234, 2.5, 123456.7)]
+    ['0.00001234', '2.5', '123,457']
+    """
+    if value is None:
+        return "-"
+    if abs(value) >= 1_000:
+        return f"{value:,.0f}"
+    return (
+        f"{float(f'{value:.4g}'):.12f}".rstrip("0").rstrip(".")
+        if abs(value) > 1e-9
+        else f"{value:.3g}"
+    )
+
+
+def headline(summary: Summary) -> str:
+    learner = f", learner {summary.learner}" if summary.learner else ""
+    return (
+        f"{summary.instances:,} instances, {summary.votes:,} votes; {summary.scored:,} scored, "
+        f"{summary.fed_back:,} fed back; aggregator {summary.aggregator}{learner}"
+    )
+
+
+def is_priced(summary: Summary) -> bool:
+    return bool(summary.mean_cost or summary.majority.mean_cost)
+
+
+def comparison(summary: Summary, with_error_cost: bool) -> Table:
+    contenders: dict[str, Score | Summary] = {
+        "consensor": summary,
+        "majority vote": summary.majority,
+    }
+    if summary.best_single:
+        contenders[f"best single: {summary.best_single.name}"] = summary.best_single
+    columns = {
+        "accuracy": [percent(each.accuracy) for each in contenders.values()],
+        "balanced accuracy": [percent(each.balanced_accuracy) for each in contenders.values()],
+    }
+    if is_priced(summary):
+        columns["mean cost"] = [amount(each.mean_cost) for each in contenders.values()]
+    if with_error_cost:
+        columns["mean error cost"] = [amount(each.mean_error_cost) for each in contenders.values()]
+    return Table(["", *columns], list(zip(contenders, *columns.values(), strict=True)), highlight=0)
+
+
+def by_class(summary: Summary) -> list[str | Table]:
+    contenders = {"consensor": summary.classes, "majority vote": summary.majority.classes}
+    if summary.best_single:
+        contenders["best single"] = summary.best_single.classes
+    largest = sorted(summary.classes, key=lambda name: -summary.classes[name].instances)
+    shown = set(largest[:_MOST_ROWS])
+    rows = [
+        [name, f"{own.instances:,}"]
+        + [
+            f"{percent(c[name].precision)} / {percent(c[name].recall):>5}"
+            for c in contenders.values()
+        ]
+        for name, own in summary.classes.items()
+        if name in shown
+    ]
+    return [Table(["class", "instances", *contenders], rows), *_more(len(largest), "classes")]
+
+
+def by_classifier(summary: Summary) -> list[str | Table]:
+    singles = {each.name: each for each in summary.singles}
+    names = [*singles, *(name for name in summary.calls if name not in singles)]
+    columns = {}
+    if singles and summary.scored:
+        columns["accuracy alone"] = {name: percent(x.accuracy) for name, x in singles.items()}
+    if singles and is_priced(summary):
+        columns["price"] = {name: amount(each.mean_cost) for name, each in singles.items()}
+    called = "would be called" if summary.shadow else "called"
+    columns[called] = {name: percent(share) for name, share in summary.calls.items()}
+    rows = [[name, *(x.get(name, "-") for x in columns.values())] for name in names[:_MOST_ROWS]]
+    return [Table(["classifier", *columns], rows), *_more(len(names), "classifiers")]
+
+
+def _more(count: int, things: str) -> list[str]:
+    return [f"--json has all {count:,} {things}."] if count > _MOST_ROWS else []
+
+
+def regret_text(regret: Regret) -> str:
+    called = [
+        name if variant == "default" else f"{name}/{variant}"
+        for name, variant in regret.best_chain.items()
+        if variant != SKIP
+    ]
+    text = (
+        f"The best fixed chain in hindsight calls {', '.join(called)}: "
+        f"{percent(regret.best_chain_accuracy)} right "
+        f"at a cost of {amount(regret.best_chain_cost)}. "
+        f"The regret against it is {amount(regret.total)} ({regret.per_instance:.4f} an instance)"
+        + (", so the learner did better." if regret.total < 0 else ".")
+    )
+    if regret.search == "greedy":
+        text += (
+            f" There are over {EXHAUSTIVE_CHAINS:,} chains, so the search was greedy,"
+            " and a better one may exist."
+        )
+    return text
+
+
+def shadow_text(shadow: Shadow, summary: Summary) -> str:
+    share = f" ({percent(1 - shadow.mean_cost / summary.mean_cost)})" if summary.mean_cost else ""
+    text = (
+        f"Every classifier was called. In charge, {summary.learner or 'a learner'} would have paid "
+        f"{amount(shadow.mean_cost)} an instance and saved {amount(shadow.saved)} in all{share}"
+    )
+    if shadow.lost is None:
+        return text + "."
+    change = f"{abs(shadow.lost) * 100:.1f} points {'less' if shadow.lost > 0 else 'more'}"
+    return f"{text}, at an accuracy of {percent(shadow.accuracy)}: {change}."
+
+
+def frontier_table(frontier: Frontier, singles: list[Score]) -> Table:
+    named: list[tuple[str, Point | Score]]
+    named = [(f"budget {amount(point.budget)}", point) for point in frontier.points]
+    named += [(single.name, single) for single in singles]
+    rows = [
+        [
+            name,
+            *(amount(each.mean_cost), percent(each.accuracy)),
+            *(amount(each.second_half_cost), percent(each.second_half_accuracy)),
+        ]
+        for name, each in named
+    ]
+    header = ["", "cost", "accuracy", "cost, second half", "accuracy, second half"]
+    return Table(header, rows, highlight=len(frontier.points))
+
+
+def savings_table(frontier: Frontier, best: Score) -> Table:
+    rows = [
+        [
+            f"at most {each.tolerance * 100:g} point lost"
+            if each.tolerance
+            else "no accuracy lost",
+            *(
+                "not reached" if x is None else percent(x)
+                for x in (each.whole_stream, each.second_half)
+            ),
+        ]
+        for each in frontier.savings
+    ]
+    return Table([f"saving on {best.name}", "whole stream", "second half"], rows)
