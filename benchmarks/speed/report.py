@@ -80,4 +80,5 @@ def _target_rows(results):
             except LookupError:
                 continue  # Its case was not run.
             met = "yes" if sign * measured >= sign * wanted else "no"
-            yield f"{title} | {relation} {wanted} | {measured:.{2 if measured < 20 else 0}f} | {met}"
+            digits = 2 if measured < 20 else 0
+            yield f"{title} | {relation} {wanted} | {measured:.{digits}f} | {met}"

@@ -138,11 +138,13 @@ class ApacheKafka:
 
     def _properties(self):
         listeners = ",".join(f"{name}://127.0.0.1:{port}" for name, port in self.listeners.items())
+        protocols = ",".join(f"{name}:{name}" for name in self.listeners)
         return {
             **_ONE_NODE,
             "controller.quorum.voters": f"1@127.0.0.1:{self.controller_port}",
             "listeners": f"{listeners},CONTROLLER://127.0.0.1:{self.controller_port}",
             "advertised.listeners": listeners,
+            "listener.security.protocol.map": f"CONTROLLER:PLAINTEXT,{protocols}",
             "log.dirs": self.folder / "data",
             **self.settings,
         }

@@ -1,6 +1,7 @@
 """How to reach a cluster, said once, and spelled for each of the client libraries."""
 
 import asyncio
+import re
 import ssl
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -91,7 +92,10 @@ class Connection:
 
     @property
     def servers(self) -> list[str]:
-        return self.bootstrap_servers.replace(",", " ").split()
+        """Other tools' spellings, such as "SASL_SSL://a:9092;b:9092", are understood."""
+        return [
+            each.rpartition("://")[2] for each in re.findall(r"[^\s,;]+", self.bootstrap_servers)
+        ]
 
     @property
     def protocol(self) -> str:

@@ -69,6 +69,9 @@ async def _describe(
         metadata = await link.send(MetadataRequest([]))
     finally:
         link.close()
+    if connection.sasl and not metadata.brokers:
+        # aiokafka overlooks the refusal of a token, and the next answer is an empty one.
+        raise SaslAuthenticationFailed
     return metadata.cluster_id or "", [(broker[1], broker[2]) for broker in metadata.brokers]
 
 

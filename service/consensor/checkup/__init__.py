@@ -1,0 +1,1 @@
+"""What `consensor check` looks at, without changing anything."""
