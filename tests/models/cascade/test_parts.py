@@ -5,6 +5,7 @@ import pytest
 
 from consensor_models.arrays import NONE
 from consensor_models.learners.cascade import mixture
+from consensor_models.learners.cascade.evidence import Model
 from consensor_models.learners.cascade.lineup import Lineup, Terms
 from consensor_models.learners.cascade.mixture import Mixture, Panel
 from consensor_models.learners.cascade.plan import Plan
@@ -48,7 +49,9 @@ def test_a_plan_looks_past_an_answer_that_alone_changes_nothing():
     sources, right = Sources(trio), 0.8
     answers = np.array([[right, 1 - right], [1 - right, right], [1e-9, 1e-9]])
     model = Mixture(np.tile(answers[:, None], (3, 1, 1, 1)), np.eye(2) / 2)
-    trial = Trial(model, sources, trio.class_losses, 8192, seed=0)
+    trial = Trial(
+        Model(sources, None, model, np.full(3, 1e6)), trio.class_losses, np.zeros(3), 8192, seed=0
+    )
     lineup = Lineup(frozenset(), (0, 1, 2), frozenset({0}))
     plan = Plan(trial, sources, lineup, Terms.of(trio, np.ones(3)))
     disagree = 2 * right * (1 - right)

@@ -5,6 +5,7 @@ from typing import Final
 
 import numpy as np
 
+from consensor_models.aggregators.auto import Auto
 from consensor_models.aggregators.base import Aggregator
 from consensor_models.arrays import NONE, Bools, Floats, Ints, Keys
 from consensor_models.draws import uniforms
@@ -12,6 +13,7 @@ from consensor_models.ensemble import Ensemble
 from consensor_models.learners.base import Calls, Choice, Instances, Learner, Rewards
 from consensor_models.learners.cascade.evidence import Evidence
 from consensor_models.learners.cascade.ledger import Ledger
+from consensor_models.learners.cascade.mixture import normalised
 from consensor_models.learners.cascade.plan import Height
 from consensor_models.learners.cascade.sources import Sources
 from consensor_models.learners.cascade.strategy import Strategy
@@ -86,8 +88,14 @@ class Cascade(Learner):
         return Choice(variant, np.where(variant == choice.variant, choice.propensity, 1.0), rung)
 
     def refine(self, calls: Calls, probabilities: Floats) -> Floats:
-        """The cascade's own model knows why an answer is missing, which an aggregator cannot."""
-        return self._current().model.posterior(calls.votes)
+        """The cascade's own belief, pooled with the aggregator's if that is calibrated too.
+
+        The two models err in different ways, so their geometric mean beats either.
+        """
+        own = self._current().model.posterior(calls.votes)
+        if not any(isinstance(aggregator, Auto) for aggregator in self.aggregators):
+            return own
+        return normalised(np.sqrt(own * probabilities), 1)
 
     def best_chain(self) -> Ints:
         """The first step that most instances now take."""

@@ -10,7 +10,7 @@ from consensor_models.ensemble import Ensemble
 from consensor_models.learners.cascade.evidence import Model
 from consensor_models.learners.cascade.lineup import Selection, Terms
 from consensor_models.learners.cascade.plan import Advice, Height, Plan
-from consensor_models.learners.cascade.probes import Probes
+from consensor_models.learners.cascade.probes import Probes, benefit_of_the_doubt
 from consensor_models.learners.cascade.trial import Trial, expected_losses
 from consensor_models.votes import Votes
 
@@ -33,9 +33,10 @@ class Strategy:
         cls, ensemble: Ensemble, model: Model, prices: Floats, usable: Bools, seed: int
     ) -> "Strategy":
         sources, terms = model.sources, Terms.of(ensemble, prices)
+        benefit = benefit_of_the_doubt(prices, model.support, ensemble.budget)
 
         def trial(size: int) -> Trial:
-            return Trial(model.mixture, sources, ensemble.class_losses, size, seed)
+            return Trial(model, ensemble.class_losses, benefit, size, seed)
 
         lineup = Selection(ensemble, sources, terms, usable).lineup(trial(SELECTION_TRIAL))
         size = PLAN_EFFORT // 2 ** len(lineup.candidates) // len(ensemble.classes)

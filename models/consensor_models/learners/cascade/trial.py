@@ -6,8 +6,8 @@ from typing import Final
 import numpy as np
 
 from consensor_models.arrays import Bools, Floats, Ints
-from consensor_models.learners.cascade.mixture import Mixture, normalised
-from consensor_models.learners.cascade.sources import Sources
+from consensor_models.learners.cascade.evidence import Model
+from consensor_models.learners.cascade.mixture import normalised
 
 Heard = frozenset[int]
 """The sources that were asked so far."""
@@ -70,20 +70,23 @@ def expected_losses(class_losses: Floats) -> Floats:
 
 
 class Trial:
-    """A sample of instances with every source's answer, and what follows from hearing some."""
+    """A sample of instances with every source's answer, and what follows from hearing some.
+
+    `benefit` is (sources,): the share of the risk left by its answer that each is credited with.
+    """
 
     def __init__(
-        self, mixture: Mixture, sources: Sources, class_losses: Floats, size: int, seed: int
+        self, model: Model, class_losses: Floats, benefit: Floats, size: int, seed: int
     ) -> None:
-        self._mixture, self._sources = mixture, sources
+        self._mixture, self._sources, self._benefit = model.mixture, model.sources, benefit
         self._random = np.random.default_rng(seed)
-        kinds = mixture.joint.sum(axis=0)
+        kinds = model.mixture.joint.sum(axis=0)
         # Rare kinds hold much of the risk, so they are drawn more often and weigh less.
         drawn = normalised(np.sqrt(kinds), 0)
         self._copies = np.ceil(drawn * size).astype(int)
         self._kind = np.repeat(np.arange(len(kinds)), self._copies)
         self.weight = (kinds / self._copies)[self._kind]
-        losses = expected_losses(class_losses) @ mixture.joint
+        losses = expected_losses(class_losses) @ model.mixture.joint
         self._losses_and_total = np.vstack([losses, kinds]).astype(np.float32)
         self._answers: dict[int, tuple[Floats, Bools]] = {}
         self._stages: dict[Heard, Stage] = {}
@@ -147,6 +150,7 @@ class Trial:
         # is exactly 0 wherever the label stays, and so far less noisy.
         kept = after.losses[before.label, np.arange(len(before.label))]
         gain = np.where(before.voted, kept, 1) - after.risk
+        gain += self._benefit[source] * after.risk
         width = len(after.cells)
         sums = np.empty((len(before.cells), width + 1))
         pairs = before.cell * width + after.cell
