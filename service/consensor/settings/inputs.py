@@ -41,7 +41,7 @@ class RegistrySettings(Section):
     """A schema registry with Confluent's API. It needs the `avro` extra."""
     username: str | None = None
     """For basic authentication."""
-    password: SecretStr = SecretStr("")
+    password: SecretStr | None = None
     """Best given as CONSENSOR_INPUTS__SCHEMA_REGISTRY__PASSWORD."""
     ca_file: Path | None = None
     """The authorities to trust; by default, the system's."""
