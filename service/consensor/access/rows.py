@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
 from typing import Any, Final
 
 import msgspec
@@ -21,10 +22,13 @@ FIELDS: Final = {
     "predictions": Prediction.__struct_fields__,
     "feedback": Feedback.__struct_fields__,
 }
-_NUMBERS: Final = frozenset({"confidence", "score", "cost", "reward", "weight", "time"})
+_NUMBERS: Final = frozenset({"confidence", "score", "cost", "reward", "weight"})
 _JSON: Final = frozenset({"probabilities", "concepts", "data"})
 _ANSWERS: Final = frozenset({"label", "probabilities", "score", "error"})
-_YES_OR_NO: Final = {"yes": True, "y": True, "no": False, "n": False}
+_YES_OR_NO: Final = {
+    **dict.fromkeys(("true", "yes", "y", "t", "1"), True),
+    **dict.fromkeys(("false", "no", "n", "f", "0"), False),
+}
 _PLAIN_NUMBER: Final = r"^-?(0|[1-9]\d{0,14})([.,]\d+)?([eE][+-]?\d{1,2})?$"
 """Not 007 or a long serial number: those are text."""
 
@@ -45,13 +49,18 @@ class Rows:
         named = {plain_name(name): name for name in settings.classifiers if is_wide}
         self._voters = {c: named[plain_name(c)] for c in others if plain_name(c) in named}
         self.ignored = [name for name in others if name not in {*self._data, *self._voters}]
+        self._null = "label" if role == "predictions" else None
+        """The one field whose null says something: that the classifier abstains."""
         concepts = [each.classes for each in settings.concepts.values()] or [settings.classes or []]
         self._no_value = set(PLACEHOLDERS) - {folded(c) for classes in concepts for c in classes}
 
     def messages(self) -> Iterator[tuple[int, Record]]:
         """Each with the index of its row."""
         for index, cells in enumerate(self._cells()):
-            message = {f: cells[name] for f, name in self._columns.items() if name in cells}
+            given = {field: cells[name] for field, name in self._columns.items() if name in cells}
+            message = {
+                field: x for field, x in given.items() if x is not None or field == self._null
+            }
             if self._data:
                 message["data"] = {name: cells[name] for name in self._data if name in cells}
             if not self._voters:
@@ -69,12 +78,14 @@ class Rows:
         return (dict(zip(typed, row, strict=True)) for row in zip(*typed.values(), strict=True))
 
     def _field(self, field: str, name: str) -> list[Any]:
+        if field == "time":
+            return [_milliseconds(x) if isinstance(x, str) else x for x in self._numbers(name)]
         if field in _NUMBERS:
             return self._numbers(name)
         if field in _JSON:
             return self._each(name, _json_or_text)
         if field == "correct":
-            return self._each(name, lambda cell: _YES_OR_NO.get(cell.lower(), cell))
+            return self._each(name, lambda cell: _YES_OR_NO.get(folded(cell), cell))
         if field == "label":
             return self._each(name, lambda cell: None if folded(cell) in self._no_value else cell)
         return self._table.text[name].to_list()
@@ -107,3 +118,12 @@ def _json_or_text(cell: str) -> Any:
         with contextlib.suppress(ValueError, RecursionError):
             return msgspec.json.decode(cell)
     return cell
+
+
+def _milliseconds(cell: str) -> int | str:
+    """From ISO 8601, the one spelling of a date that cannot be misread; UTC if it has no zone."""
+    try:
+        moment = datetime.fromisoformat(cell)
+    except ValueError:
+        return cell
+    return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1_000)
