@@ -58,6 +58,7 @@ class _Session(driver.AIOKafkaConsumerThread):
     """Faust's consumer thread, without the thread: two would only pass the GIL to and fro."""
 
     wait_for_shutdown = False
+    mundane_level = "debug"
     start, stop, _stop_futures = Service.start, Service.stop, Service._stop_futures
 
     async def call_thread(self, fun: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -75,6 +76,8 @@ class _Session(driver.AIOKafkaConsumerThread):
 
 class _Membership(driver.Consumer):
     """Faust's consumer, which here neither commits nor watches for acknowledgements."""
+
+    mundane_level = "debug"
 
     def _new_consumer_thread(self) -> _Session:
         return _Session(self, loop=self.loop, thread_loop=self.loop, beacon=self.beacon)
@@ -95,6 +98,7 @@ class BatchApp(faust.App):
     """One member of a consumer group. Make it inside the running event loop."""
 
     BootStrategy = _ConsumerAndAgents
+    mundane_level = "debug"
 
     def __init__(
         self,

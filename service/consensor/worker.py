@@ -1,0 +1,127 @@
+"""Running a worker from its settings, with its probes, metrics and live page."""
+
+import asyncio
+import gc
+import logging
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Final
+
+import uvloop
+from aiohttp import web
+
+from consensor.errors import UserError
+from consensor.settings import Settings, plan_of
+from consensor.settings.cluster import connection_of, formats_of, on_embedded_broker, topics_of
+from consensor.watch.observer import Watch
+from consensor_models.shares import NewerFormatError
+from consensor_streams.kafka.batches import stop_on_signals
+from consensor_streams.kafka.pipeline import Pipeline
+from consensor_streams.kafka.probe import probe
+from consensor_streams.kafka.worker import Worker
+from consensor_streams.state.local import LocalStore
+from consensor_streams.state.versions import DamagedError
+
+HOST: Final = "127.0.0.1"
+PORT: Final = 6066
+
+log = logging.getLogger(__name__)
+
+
+def run_until_signalled(
+    settings: Settings, host: str = HOST, port: int = PORT, kind: type[Worker] = Worker
+) -> None:
+    """Be this process's one job, until SIGTERM or Ctrl-C."""
+
+    async def main() -> None:
+        await run_worker(settings, stopping=stop_on_signals(), host=host, port=port, kind=kind)
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    for package in ("consensor", "consensor_streams"):
+        logging.getLogger(package).setLevel(logging.INFO)
+    # It reports every retry, ten times a second. What does not pass reaches our own log.
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+    # A round makes many small objects and few cycles, so looking for those is mostly waste.
+    gc.freeze()
+    gc.set_threshold(500_000, 10, 10)
+    uvloop.run(main())
+
+
+async def run_worker(
+    settings: Settings,
+    *,
+    stopping: asyncio.Event,
+    host: str = HOST,
+    port: int = PORT,
+    kind: type[Worker] = Worker,
+) -> None:
+    """Until `stopping` is set. Raises `UserError` or `ClusterError`."""
+    plan_of(settings)  # Bad settings are named before an unreachable broker is waited for.
+    connection = await probe(connection_of(settings))
+    async with AsyncExitStack() as stack:
+        state_dir = settings.state_dir.expanduser() / settings.name
+        if connection.embedded:
+            settings = on_embedded_broker(settings, connection.bootstrap_servers)
+            state_dir = Path(stack.enter_context(TemporaryDirectory(prefix="consensor-")))
+            log.info(
+                "on the embedded broker there are %d shards, and the state is temporary",
+                settings.shards,
+            )
+        pipeline = Pipeline(
+            name=settings.name,
+            plan=plan_of(settings),
+            connection=connection,
+            topics=topics_of(settings),
+            formats=formats_of(settings),
+            commit_interval_ms=settings.commit_interval,
+            start=settings.start,
+        )
+        watch = Watch(settings, host)
+        worker, server = kind(pipeline, watch), web.Application()
+        server.router.add_get("/healthz", _probe(lambda: worker.is_healthy, "stuck"))
+        server.router.add_get("/readyz", _probe(lambda: worker.is_ready, "not ready"))
+        watch.attach(worker, server)
+        await stack.enter_async_context(_serving(server, host, port))
+        try:
+            await worker.run(stack.enter_context(closing(_local_store(state_dir))), stopping)
+        except (NewerFormatError, DamagedError) as error:
+            raise UserError(str(error)) from None
+
+
+def _local_store(folder: Path) -> LocalStore:
+    try:
+        return LocalStore(folder)
+    except OSError as error:
+        problem = error.strerror or error
+        raise UserError(f"cannot use {folder}: {problem}; set `state_dir`") from None
+
+
+def _probe(
+    passes: Callable[[], bool], otherwise: str
+) -> Callable[[web.Request], Awaitable[web.Response]]:
+    async def answer(_: web.Request) -> web.Response:
+        return web.Response(text="ok") if passes() else web.Response(status=503, text=otherwise)
+
+    return answer
+
+
+@asynccontextmanager
+async def _serving(server: web.Application, host: str, port: int) -> AsyncIterator[None]:
+    runner = web.AppRunner(server, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host, port).start()
+        except OSError as error:
+            problem = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+            raise UserError(
+                f"cannot listen on {host}:{port}: {problem}; see --host and --port"
+            ) from None
+        shown_host = f"[{host}]" if ":" in host else host
+        log.info("serving http://%s:%d/", shown_host, runner.addresses[0][1])
+        yield
+    finally:
+        await runner.cleanup()

@@ -1,0 +1,109 @@
+"""Taking over shards: ending what their last owner left open, and catching up the local store."""
+
+import asyncio
+import logging
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import Final
+
+from aiokafka import TopicPartition
+
+from consensor_streams.errors import ClusterError
+from consensor_streams.kafka.clients import Offsets, Record
+from consensor_streams.kafka.leases import Lease
+from consensor_streams.kafka.logs import Logs, partitions_of
+from consensor_streams.kafka.pipeline import Pipeline
+from consensor_streams.kafka.sending import PATIENCE_S
+from consensor_streams.kafka.transactions import end_transaction_of
+from consensor_streams.state.changelog import Changes, EntryReader, Mark
+from consensor_streams.state.local import LocalStore
+
+_POLL_S: Final = 0.05
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Restoration:
+    pipeline: Pipeline
+    lease: Lease
+    local: LocalStore
+    committed: Logs
+    uncommitted: Logs
+
+    async def run(self) -> None:
+        """Afterwards the local store holds all that any earlier owner has or can have committed."""
+        shards = [events.partition for events in self.lease.partitions]
+        changelogs = partitions_of(self.pipeline.topics.changelog, shards)
+        ends = await self.uncommitted.ends(changelogs)
+        async with asyncio.timeout(PATIENCE_S):
+            await self._prove_membership()
+        async with asyncio.timeout(3 * PATIENCE_S):
+            await self._settle(ends)
+        starts = await self.committed.starts(changelogs)
+        spans = {where: range(starts[where], ends[where]) for where in changelogs}
+        await self._replay(await self._lacking(spans))
+
+    async def _prove_membership(self) -> None:
+        """Else a stale worker would abort the transactions of the rightful owner."""
+        offsets = dict.fromkeys(self.lease.partitions, 0) | await self.lease.committed()
+        await self.lease.commit(offsets)
+
+    async def _settle(self, ends: Offsets) -> None:
+        ended: set[str] = set()
+        while True:
+            stable = await self.committed.ends(ends)
+            held = {where: at for where, at in stable.items() if at < ends[where]}
+            if not held:
+                return
+            writers = {
+                _mark(first).writer async for _, first in _records_at(self.uncommitted, held)
+            }
+            for writer in writers - ended:
+                await end_transaction_of(self.pipeline.connection, writer)
+            ended |= writers
+            await asyncio.sleep(_POLL_S)
+
+    async def _lacking(self, spans: dict[TopicPartition, range]) -> dict[TopicPartition, range]:
+        """What is left to read. A local copy counts only if its last record is in this very log."""
+        marks = {where: mark for where in spans if (mark := self.local.mark(where.partition))}
+        offsets = {where: m.offset for where, m in marks.items() if m.offset in spans[where]}
+        lacking = dict(spans)
+        async for where, record in _records_at(self.committed, offsets):
+            if _mark(record) == marks[where]:
+                lacking[where] = range(marks.pop(where).offset + 1, spans[where].stop)
+        for where in marks:
+            log.info("the local copy of shard %d is out of date, and is rebuilt", where.partition)
+            self.local.clear(where.partition)
+        return lacking
+
+    async def _replay(self, spans: dict[TopicPartition, range]) -> None:
+        readers: defaultdict[TopicPartition, EntryReader] = defaultdict(EntryReader)
+        async for where, records in self.committed.read(spans):
+            changes: Changes = {}
+            last = None
+            for record in records:
+                if (entry := readers[where].add(record.value)) is not None:
+                    changes |= entry
+                    last = record
+            if last is not None:
+                self.local.apply(where.partition, changes, _mark(last))
+            self.lease.note_progress()
+            await asyncio.sleep(0)
+        for where, span in spans.items():
+            if span.start and not self.local.mark(where.partition):
+                raise ClusterError(
+                    f"topic {where.topic} has lost the state of shard {where.partition}: it must "
+                    "have no retention; `consensor state reset` starts the pipeline afresh"
+                )
+
+
+async def _records_at(logs: Logs, offsets: Offsets) -> AsyncIterator[tuple[TopicPartition, Record]]:
+    async for where, records in logs.read({w: range(at, at + 1) for w, at in offsets.items()}):
+        for record in records:
+            yield where, record
+
+
+def _mark(record: Record) -> Mark:
+    return Mark(record.offset, (record.key or b"").decode(errors="replace"))

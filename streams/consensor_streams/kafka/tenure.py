@@ -1,0 +1,206 @@
+"""A worker's time with one set of shards, from their restore to a rebalance or a failure."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Final
+
+from aiokafka import TopicPartition
+from aiokafka.errors import KafkaError
+
+from consensor_streams.engine import Clock, Engine, Events
+from consensor_streams.kafka.clients import Offsets, now_ms
+from consensor_streams.kafka.leases import Fetch, Lease
+from consensor_streams.kafka.logs import Logs, partitions_of
+from consensor_streams.kafka.observer import Observer
+from consensor_streams.kafka.pipeline import Pipeline
+from consensor_streams.kafka.publishing import Draft, Visibility
+from consensor_streams.kafka.statistics import SnapshotReader, add_snapshot
+from consensor_streams.kafka.transactions import Transactions
+from consensor_streams.kafka.unpacking import Unpacker
+from consensor_streams.state.changelog import CHECKPOINT_KEY, Checkpoint, Mark, encode_entry
+from consensor_streams.state.packs import source_name
+from consensor_streams.state.staged import StagedStore
+
+_STEPS_PER_ROUND: Final = 4
+"""With the bound on a fetch, this keeps a transaction far inside its time-out."""
+
+log = logging.getLogger(__name__)
+
+
+class _Every:
+    """Says yes at most once in an interval."""
+
+    def __init__(self, interval_s: float, at_once: bool = False) -> None:
+        self._interval_s = interval_s
+        self._due_s = 0.0 if at_once else time.monotonic() + interval_s
+
+    def is_due(self) -> bool:
+        if due := time.monotonic() >= self._due_s:
+            self._due_s = time.monotonic() + self._interval_s
+        return due
+
+
+@dataclass
+class Tenure:
+    pipeline: Pipeline
+    partitions: Mapping[str, int]
+    lease: Lease
+    engine: Engine
+    store: StagedStore
+    snapshots: SnapshotReader
+    transactions: Transactions
+    logs: Logs
+    observer: Observer
+
+    def __post_init__(self) -> None:
+        self.shards = [events.partition for events in self.lease.partitions]
+        self._topics = topics = self.pipeline.topics
+        self._checkpoints = {
+            shard: Checkpoint.decode(*self.store.get(shard, [CHECKPOINT_KEY]))
+            for shard in self.shards
+        }
+        self._unpacker = Unpacker(self.pipeline.plan, self._checkpoints)
+        # A partition that is added brings a rebalance, and so a new tenure.
+        self._vote_sources = self._sources(topics.instances, *topics.predictions_topics)
+        self._feedback_sources = self._sources(topics.feedback)
+        numbers = range(self.partitions.get(topics.assignments, 0))
+        self.assignments = partitions_of(topics.assignments, numbers)
+        self.visibility = Visibility()
+
+        self._now_ms = 0
+        self._moved: set[int] = set()
+        """Shards whose position is ahead of their committed checkpoint."""
+        self._report_is_stale = False
+        self._reports = _Every(1.0, at_once=True)
+        self._shares = _Every(2.0)
+        self._receipts = _Every(2.0)
+        self._idle_commits = _Every(5.0)
+        self._trims = _Every(15.0)
+        self._looks = _Every(0.1)
+        self._may_trim = not self.pipeline.connection.embedded
+
+    def positions(self, shards: list[int]) -> Offsets:
+        events = self._topics.events
+        return {TopicPartition(events, each): self._checkpoints[each].position for each in shards}
+
+    async def run_round(self, fetch: Fetch) -> bool:
+        """Apply what was fetched, let time pass, and commit. Returns whether there was a need."""
+        draft = Draft(self._topics, self.partitions)
+        taking_part = self._unpack(fetch)
+        events, dead_letters = self._unpacker.take()
+        draft.add_dead_letters(dead_letters)
+        self._step(events, draft)
+        self._report_is_stale |= bool(self.store.changed)
+        if self._report_is_stale and self._reports.is_due():
+            self._report(draft)
+        if self.engine.has_news and self._shares.is_due():
+            self._share(draft)
+        if self._idle_commits.is_due():
+            taking_part |= self._moved
+        keep_from = self.engine.keep_from() if self._trims.is_due() else None
+        has_committed = await self._commit(draft, taking_part)
+        if keep_from is not None:
+            await self._trim(keep_from)
+        await self._look_around()
+        return has_committed
+
+    async def finish(self) -> None:
+        """Leave the statistics whole in their topic, and the local store up to date."""
+        draft = Draft(self._topics, self.partitions)
+        if self._report_is_stale:
+            self._report(draft)
+        if self.engine.has_news:
+            self._share(draft)
+        await self._commit(draft, set())
+        for shard in self.shards:
+            self.store.flush(shard)
+
+    def _sources(self, *topics: str) -> list[str]:
+        return [source_name(*each) for topic in topics for each in self.lease.partitions_of(topic)]
+
+    def _unpack(self, fetch: Fetch) -> set[int]:
+        """Returns the shards that had new events."""
+        for where, position in fetch.positions.items():
+            if position != (checkpoint := self._checkpoints[where.partition]).position:
+                checkpoint.position = position
+                self._moved.add(where.partition)
+        return {
+            where.partition
+            for where, records in fetch.records.items()
+            if self._unpacker.add(where.partition, (record.value for record in records))
+        }
+
+    def _step(self, events: Events, draft: Draft) -> None:
+        # Later than the last step's, or that step's publication would vouch for this one's.
+        self._now_ms = max(now_ms(), self._now_ms + 1)
+        clock = Clock(
+            self._now_ms,
+            self._unpacker.through_ms(self._vote_sources),
+            self._unpacker.through_ms(self._feedback_sources),
+            self.visibility.published_ms,
+        )
+        for _ in range(_STEPS_PER_ROUND):
+            draft.add_outputs(outputs := self.engine.step(events, clock))
+            if not outputs.unfinished:
+                return
+            events = Events()
+
+    def _report(self, draft: Draft) -> None:
+        self._report_is_stale = False
+        if self.engine.lead == 0:
+            draft.add_regret(self.pipeline.name, self.engine.learning.report(now_ms()))
+
+    def _share(self, draft: Draft) -> None:
+        add_snapshot(draft.outbox, self._topics, self.engine.lead, self.engine.snapshot())
+
+    async def _commit(self, draft: Draft, taking_part: set[int]) -> bool:
+        taking_part = taking_part | self.store.changed
+        if not (taking_part or draft.outbox):
+            return False
+        # The lead answers for what is no one shard's: statistics and regret.
+        shards = sorted(taking_part | {self.engine.lead})
+        writer, began_s = self.transactions.writer, time.monotonic()
+        sizes = {shard: self._add_entry(draft, shard, writer) for shard in shards}
+        written = await self.transactions.commit(draft.outbox, self.positions(shards))
+        duration_s = time.monotonic() - began_s
+
+        self._moved.difference_update(shards)
+        for shard, size in sizes.items():
+            last_offset = written[TopicPartition(self._topics.changelog, shard)][-1]
+            self.store.note_commit(shard, Mark(last_offset, writer), size)
+        ends = {where: written[where].stop for where in self.assignments if where in written}
+        self.visibility.note_commit(self._now_ms, ends)
+        self.observer.committed(draft.committed(duration_s))
+        return True
+
+    def _add_entry(self, draft: Draft, shard: int, writer: str) -> int:
+        self.store.put(shard, {CHECKPOINT_KEY: self._checkpoints[shard].encode()})
+        values = encode_entry(self.store.uncommitted(shard))
+        for value in values:
+            draft.outbox.add(self._topics.changelog, shard, writer.encode(), value)
+        return sum(map(len, values))
+
+    async def _trim(self, keep_from: Mapping[int, int]) -> None:
+        """Delete what committed state no longer needs: old changes, and events that were read."""
+        for shard in self.shards:
+            self.store.flush(shard)
+            await asyncio.sleep(0)
+        if not self._may_trim:
+            return
+        changelog = self._topics.changelog
+        offsets = {TopicPartition(changelog, shard): at for shard, at in keep_from.items()}
+        try:
+            await self.logs.trim(offsets | self.positions(self.shards))
+        except KafkaError as error:
+            self._may_trim = error.retriable
+            log.warning("cannot trim %s, which will grow: %r", changelog, error)
+
+    async def _look_around(self) -> None:
+        if self.visibility.is_waiting and self._looks.is_due():
+            self.visibility.note_stable(await self.logs.ends(self.assignments))
+        if self._receipts.is_due() and (news := await self.snapshots.read(self.engine.lead)):
+            self.engine.receive(news)
+            self._report_is_stale = True

@@ -1,0 +1,90 @@
+"""A worker: the intake and shard agents in one Faust app, and its local store."""
+
+import asyncio
+from collections import Counter
+from typing import Final
+
+from aiokafka.errors import KafkaError
+
+from consensor_streams.engine import Engine
+from consensor_streams.errors import ClusterError
+from consensor_streams.kafka.batches import BatchApp
+from consensor_streams.kafka.intake import Intake
+from consensor_streams.kafka.lanes import Start
+from consensor_streams.kafka.logs import open_logs, partitions_of
+from consensor_streams.kafka.observer import Observer
+from consensor_streams.kafka.pipeline import Pipeline
+from consensor_streams.kafka.shards import Shards
+from consensor_streams.kafka.topics import ensure_topics
+from consensor_streams.kafka.transactions import Transactions
+from consensor_streams.state.local import LocalStore
+
+_LONGEST_PACE_S: Final = 0.1
+
+
+class Worker:
+    """It is a `WorkerView`. To put faults in, a test replaces the class attributes."""
+
+    intake: type[Intake] = Intake
+    transactions: type[Transactions] = Transactions
+    stuck_after_s = 60.0
+
+    def __init__(self, pipeline: Pipeline, observer: Observer) -> None:
+        self._pipeline, self._observer = pipeline, observer
+        self._app: BatchApp | None = None
+        self._shards: Shards | None = None
+
+    async def run(self, local: LocalStore, stopping: asyncio.Event) -> None:
+        """Raises `ClusterError`, `NewerFormatError` or `DamagedError`."""
+        pipeline = self._pipeline
+        partitions = await ensure_topics(pipeline.connection, pipeline.topics)
+        self._shards = Shards(pipeline, partitions, local, self._observer, self.transactions)
+        self._app = BatchApp(
+            pipeline.name,
+            pipeline.connection,
+            [self.intake(pipeline), self._shards],
+            start=await self._start(),
+            # Small fetches that come faster than commits cost CPU, and save no time.
+            pace_s=min(pipeline.commit_interval_ms / 2_000, _LONGEST_PACE_S),
+            stuck_after_s=self.stuck_after_s,
+        )
+        await self._app.run(stopping)
+
+    @property
+    def engine(self) -> Engine | None:
+        tenure = self._shards and self._shards.tenure
+        return tenure.engine if tenure else None
+
+    @property
+    def shards(self) -> list[int]:
+        tenure = self._shards and self._shards.tenure
+        return tenure.shards if tenure else []
+
+    @property
+    def lags(self) -> dict[str, int]:
+        roles = self._pipeline.roles
+        lags: Counter[str] = Counter(dict.fromkeys([*roles.values(), "events"], 0))
+        for lane in self._app.lanes if self._app else ():
+            for where, lag in lane.lease.lags().items() if lane.lease else ():
+                lags[roles.get(where.topic, "events")] += lag
+        return dict(lags)
+
+    @property
+    def is_healthy(self) -> bool:
+        return self._app is None or self._app.is_healthy
+
+    @property
+    def is_ready(self) -> bool:
+        return self._app is not None and self._app.is_ready
+
+    async def _start(self) -> Start:
+        """Only a new pipeline skips input: not one whose group's offsets have expired."""
+        pipeline = self._pipeline
+        if pipeline.start == "earliest":
+            return "earliest"
+        events = partitions_of(pipeline.topics.events, range(pipeline.topics.shards))
+        try:
+            async with open_logs(pipeline.connection, events) as logs:
+                return "earliest" if any((await logs.ends(events)).values()) else "latest"
+        except (KafkaError, OSError) as error:
+            raise ClusterError(f"cannot read topic {pipeline.topics.events}: {error!r}") from None

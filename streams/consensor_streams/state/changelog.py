@@ -1,0 +1,72 @@
+"""A shard's changelog: for each transaction one entry, with every key that it changed.
+
+A record's key is the transactional id of its writer, which lets the shard's next owner end a
+transaction that was left open.
+"""
+
+from collections.abc import Mapping
+from typing import Final, NamedTuple
+
+import msgspec
+
+from consensor_streams.state import chunks
+from consensor_streams.state.versions import Format
+
+FORMAT_VERSION: Final = 1
+CHECKPOINT_KEY: Final = "\0checkpoint"
+
+Changes = dict[str, bytes | None]
+"""None deletes."""
+
+
+class Mark(NamedTuple):
+    """Names the last record of an entry. Writers' ids are random, so no other log has the same."""
+
+    offset: int
+    writer: str
+
+
+class Checkpoint(msgspec.Struct):
+    """How far a shard has read. It is kept in the shard's state, under `CHECKPOINT_KEY`."""
+
+    position: int = 0
+    """The next offset of its partition of the events topic."""
+    sources: dict[str, int] = {}
+    """By input partition: an event from below this offset has been seen before."""
+    version: int = FORMAT_VERSION
+
+    def encode(self) -> bytes:
+        return msgspec.msgpack.encode(self)
+
+    @classmethod
+    def decode(cls, data: bytes | None) -> "Checkpoint":
+        return _CHECKPOINT.decode(data) if data else cls()
+
+
+class _Entry(msgspec.Struct):
+    version: int
+    changes: Changes
+
+
+_CHECKPOINT: Final = Format("a shard's checkpoint", Checkpoint, FORMAT_VERSION)
+_ENTRY: Final = Format("an entry of the changelog", _Entry, FORMAT_VERSION)
+
+
+def encode_entry(changes: Mapping[str, bytes | None]) -> list[bytes]:
+    """The values of the entry's records."""
+    return chunks.split(msgspec.msgpack.encode({"version": FORMAT_VERSION, "changes": changes}))
+
+
+class EntryReader:
+    """
+    >>> [EntryReader().add(value) for value in encode_entry({"kept": b"1", "gone": None})]
+    [{'kept': b'1', 'gone': None}]
+    """
+
+    def __init__(self) -> None:
+        self._assembler = chunks.Assembler("a record of the changelog")
+
+    def add(self, value: bytes | None) -> Changes | None:
+        """An entry's changes, once its last record has come."""
+        whole = self._assembler.add(value)
+        return None if whole is None else _ENTRY.decode(whole).changes

@@ -1,0 +1,130 @@
+"""The local store: a copy in RocksDB of what the changelog says, which may be deleted."""
+
+import itertools
+import logging
+import shutil
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Final
+
+import msgspec
+import rocksdict
+
+from consensor_models.shares import NewerFormatError
+from consensor_streams.state.changelog import Mark
+
+FORMAT_VERSION: Final = 1
+
+_MARK_KEY: Final = b"\0mark"
+_MEMTABLES_BYTES: Final = 128 * 2**20
+_CACHE_BYTES: Final = 64 * 2**20
+
+log = logging.getLogger(__name__)
+
+
+class LocalStore:
+    """A column family for each shard, which also holds the `Mark` of the last entry applied.
+
+    There is no write-ahead log. After a crash a shard is as it was some entries earlier, with
+    that entry's mark, and the changelog has the rest.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        """Takes the first numbered folder inside that no other worker holds.
+
+        Raises `OSError` or `NewerFormatError`.
+        """
+        self._options = _options()
+        self._unlogged = rocksdict.WriteOptions()
+        self._unlogged.disable_wal = True
+        slots = (self._open(folder / str(number)) for number in itertools.count())
+        self._database = next(database for database in slots if database is not None)
+        self._families: dict[int, rocksdict.Rdict] = {}
+
+    def get(self, shard: int, keys: Iterable[str]) -> list[bytes | None]:
+        values: list[bytes | None] = self._family(shard).get(list(map(str.encode, keys)))  # type: ignore[assignment,arg-type]
+        return values
+
+    def mark(self, shard: int) -> Mark | None:
+        stored = self._family(shard).get(_MARK_KEY)
+        return msgspec.msgpack.decode(stored, type=Mark) if stored else None
+
+    def apply(self, shard: int, changes: Mapping[str, bytes | None], mark: Mark) -> None:
+        """All or nothing."""
+        self._family(shard)
+        batch = rocksdict.WriteBatch(raw_mode=True)
+        batch.set_default_column_family(self._database.get_column_family_handle(str(shard)))
+        for key in sorted(changes):  # RocksDB inserts faster in order.
+            if (value := changes[key]) is None:
+                batch.delete(key.encode())
+            else:
+                batch.put(key.encode(), value)
+        batch.put(_MARK_KEY, msgspec.msgpack.encode(mark))
+        self._database.write(batch, self._unlogged)
+
+    def clear(self, shard: int) -> None:
+        self._family(shard)
+        del self._families[shard]
+        self._database.drop_column_family(str(shard))
+
+    def close(self) -> None:
+        while self._families:
+            self._families.popitem()[1].close()
+        self._database.close()
+
+    def _family(self, shard: int) -> rocksdict.Rdict:
+        if (family := self._families.get(shard)) is None:
+            if str(shard) in rocksdict.Rdict.list_cf(self._database.path()):
+                family = self._database.get_column_family(str(shard))
+            else:
+                family = self._database.create_column_family(str(shard), self._options)
+            self._families[shard] = family
+        return family
+
+    def _open(self, slot: Path) -> rocksdict.Rdict | None:
+        """None if it is in use."""
+        _claim_format(slot)
+        path = slot / "rocksdb"
+        try:
+            return self._open_database(path)
+        except Exception as error:  # rocksdict has no narrower kind.
+            if "LOCK" in str(error):
+                return None
+            if not path.exists():
+                raise OSError(str(error)) from None
+            log.warning("the local store in %s is rebuilt, as it is damaged: %s", slot, error)
+        shutil.rmtree(path)
+        return self._open(slot)
+
+    def _open_database(self, path: Path) -> rocksdict.Rdict:
+        names = rocksdict.Rdict.list_cf(str(path)) if (path / "CURRENT").exists() else []
+        return rocksdict.Rdict(str(path), self._options, dict.fromkeys(names, self._options))
+
+
+def _claim_format(slot: Path) -> None:
+    """The version is beside the database, as merely opening that would change it."""
+    slot.mkdir(parents=True, exist_ok=True)
+    file = slot / "version"
+    found = file.read_text().strip() if file.exists() else ""
+    if not found.isdecimal():
+        file.write_text(f"{FORMAT_VERSION}\n")
+    elif int(found) > FORMAT_VERSION:
+        raise NewerFormatError(f"the local store in {slot}", int(found), FORMAT_VERSION)
+
+
+def _options() -> rocksdict.Options:
+    table = rocksdict.BlockBasedOptions()
+    # Most reads are for new ids, which the filters answer without touching the disk.
+    table.set_bloom_filter(10, False)
+    table.set_block_cache(rocksdict.Cache(_CACHE_BYTES))
+    options = rocksdict.Options(raw_mode=True)
+    options.create_if_missing(True)
+    options.set_block_based_table_factory(table)
+    options.set_compression_type(rocksdict.DBCompressionType.lz4())
+    options.set_db_write_buffer_size(_MEMTABLES_BYTES)
+    options.set_write_buffer_size(16 * 2**20)
+    options.set_memtable_prefix_bloom_ratio(0.02)
+    options.set_memtable_whole_key_filtering(True)
+    options.set_keep_log_file_num(2)
+    options.set_max_log_file_size(2**20)
+    return options

@@ -1,0 +1,191 @@
+"""A pipeline under test: real worker processes, a plain producer, and `read_committed` readers."""
+
+import asyncio
+import json
+import re
+import signal
+import subprocess
+import sys
+import time
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
+
+from consensor.settings import load_settings
+from consensor.settings.cluster import connection_of, on_embedded_broker, topics_of
+from consensor_streams.kafka.probe import probe
+from consensor_streams.kafka.stored import read_snapshots
+from consensor_streams.kafka.topics import ensure_topics
+
+TIMEOUT_S = 90
+ROOT = Path(__file__).parents[2]
+
+
+def wait_until(condition, what="the condition", timeout_s=TIMEOUT_S):
+    """The condition's first true value."""
+    deadline = time.monotonic() + timeout_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"waited {timeout_s} s for {what}"
+        time.sleep(0.05)
+    return value
+
+
+class WorkerProcess:
+    def __init__(self, command, log):
+        self._log = log
+        with log.open("w") as output:
+            self.process = subprocess.Popen(command, stdout=output, stderr=output, cwd=ROOT)
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    @property
+    def shards(self):
+        """Those that it last said it runs."""
+        said = re.findall(r"running shards (\[.*\])|is spare", self.log)
+        return json.loads(said[-1] or "[]") if said else []
+
+    def check_alive(self):
+        assert self.process.poll() is None, f"the worker has ended:\n{self.log}"
+
+    def get(self, path):
+        """The status and body of one of its pages."""
+        address = wait_until(lambda: self.check_alive() or re.search(r"http://\S+(?=/)", self.log))
+        try:
+            with urllib.request.urlopen(address[0] + path, timeout=TIMEOUT_S) as response:
+                return response.status, response.read().decode()
+        except urllib.error.HTTPError as error:
+            return error.code, error.read().decode()
+
+    def wait_ready(self):
+        wait_until(lambda: self.get("/readyz")[0] == 200, "the worker to be ready")
+        return self
+
+    def stop(self):
+        """SIGTERM, which must end it cleanly."""
+        self.process.send_signal(signal.SIGTERM)
+        assert self.process.wait(TIMEOUT_S) == 0, self.log
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+class Pipeline:
+    """`settings` is TOML, without `name`, `state_dir` and `kafka`. Use it in a `with`."""
+
+    def __init__(self, broker, name, folder, settings):
+        self.broker, self.name, self.folder = broker, name, Path(folder)
+        self.config, self.state_dir = self.folder / f"{name}.toml", self.folder / "state"
+        self.configure(settings)
+        self.workers, self._readers = [], {}
+        self.client_config = {"bootstrap.servers": broker.bootstrap_servers, "log_level": 0}
+        self.producer = Producer(self.client_config | {"enable.idempotence": True})
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for worker in self.workers:
+            worker.kill()
+            print(worker.log)  # pytest shows it if the test has failed.
+        for consumer, _ in self._readers.values():
+            consumer.close()
+
+    def configure(self, settings):
+        """For the workers that are started from now on."""
+        given = {"name": self.name, "state_dir": str(self.state_dir)}
+        given["kafka.bootstrap_servers"] = self.broker.bootstrap_servers
+        lines = [f"{key} = {json.dumps(value)}" for key, value in given.items()]
+        self.config.write_text("\n".join([*lines, settings]))
+        self.settings = load_settings(self.config, {})
+        if self.broker.embedded:
+            self.settings = on_embedded_broker(self.settings, self.broker.bootstrap_servers)
+        self.topics = topics_of(self.settings)
+
+    def connection(self):
+        return asyncio.run(probe(connection_of(self.settings)))
+
+    def create_topics(self):
+        """A worker does this too; here it is for producing before there is one."""
+        asyncio.run(ensure_topics(self.connection(), self.topics))
+
+    def start_worker(self, *options, program=("-m", "consensor", "worker")):
+        """It returns at once: see `WorkerProcess.wait_ready`."""
+        command = [sys.executable, *program, str(self.config), "--port", "0", *options]
+        self.workers.append(WorkerProcess(command, self.folder / f"worker-{len(self.workers)}.log"))
+        return self.workers[-1]
+
+    def send(self, role, *messages):
+        """Each as JSON, keyed by its id. Returns when all are acknowledged."""
+        for message in messages:
+            self.send_raw(role, json.dumps(message), key=str(message["id"]))
+        self.flush()
+
+    def send_raw(self, role, value, **options):
+        """`options` are those of `Producer.produce`. Follow it with `flush`."""
+        while len(self.producer) > 50_000:
+            self.producer.poll(0.1)
+        self.producer.produce(self.settings.topic(role), value, **options)
+
+    def flush(self):
+        assert self.producer.flush(TIMEOUT_S) == 0
+
+    def records(self, role):
+        """All the committed records that have arrived on a topic so far."""
+        consumer, records = self._readers.get(role) or self._open_reader(role)
+        while batch := consumer.consume(10_000, timeout=0.02):
+            records += [record for record in batch if not record.error()]
+        return records
+
+    def read(self, role, count=0):
+        """The messages so far, once there are at least so many."""
+        self.wait(lambda: len(self.records(role)) >= count, f"{count} records of {role}")
+        return [json.loads(record.value()) for record in self.records(role)]
+
+    def read_to_end(self, role):
+        """Every message committed by now."""
+        consumer, _ = self._readers.get(role) or self._open_reader(role)
+
+        def is_read(partition):
+            low, high = consumer.get_watermark_offsets(partition, timeout=TIMEOUT_S)
+            self.records(role)
+            return max(consumer.position([partition])[0].offset, low) >= high
+
+        for partition in consumer.assignment():
+            self.wait(lambda partition=partition: is_read(partition), f"the end of {role}")
+        return self.read(role)
+
+    def wait(self, condition, what="the condition"):
+        """Like `wait_until`, but it fails at once if a worker has crashed."""
+
+        def checked():
+            for worker in self.workers:
+                assert (worker.process.poll() or 0) <= 0, f"a worker has crashed:\n{worker.log}"
+            return condition()
+
+        return wait_until(checked, what)
+
+    def snapshots(self):
+        return asyncio.run(read_snapshots(self.connection(), self.topics))
+
+    def _open_reader(self, role):
+        consumer = Consumer(
+            self.client_config
+            | {
+                "group.id": f"{self.name}.test",
+                "enable.auto.commit": False,
+                "isolation.level": "read_committed",
+                "fetch.wait.max.ms": 50,
+            }
+        )
+        topic = self.settings.topic(role)
+        numbers = wait_until(
+            lambda: consumer.list_topics(topic, TIMEOUT_S).topics[topic].partitions
+        )
+        consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in numbers])
+        self._readers[role] = consumer, []
+        return self._readers[role]
