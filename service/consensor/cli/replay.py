@@ -14,7 +14,7 @@ from rich.progress import Progress
 
 from consensor.errors import UserError
 from consensor.replay import Options, Recording, Result, load_recording, replay
-from consensor.replay.frontier import Frontier, budgets_for, frontier_of, points_of
+from consensor.replay.frontier import MOST_RUNS, Frontier, trace_frontier
 from consensor.replay.hindsight import regret_of
 from consensor.replay.presentation import page_of
 from consensor.replay.run import Watcher
@@ -126,12 +126,10 @@ def _replay(recording: Recording, options: Options, lines: ConsensusWriter | Non
 
 
 def _frontier(recording: Recording, result: Result, scores: Scores) -> Frontier:
-    budgets = budgets_for(scores.singles)
     if result.engine.plan.learner is None:
         raise UserError("--frontier needs a learner with a choice: make some classifiers optional")
-    with _progress("Frontier", len(recording) * len(budgets)) as advance:
-        points = list(points_of(recording, result.options, budgets, advance))
-    return frontier_of(points, scores.singles[0])
+    with _progress("Frontier", len(recording) * MOST_RUNS) as advance:
+        return trace_frontier(recording, result.options, scores.singles, advance)
 
 
 @contextmanager

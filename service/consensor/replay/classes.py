@@ -50,8 +50,8 @@ def infer_classes(answers: pl.DataFrame, truths: pl.Series, notes: list[str]) ->
         )
     if len(true) > 1 and (never := [voted[name] for name in voted if name not in true]):
         notes.append(f"Predicted but never true, and taken for classes: {listed(never)}.")
-    for pair in (*_NEGATIVE_AND_POSITIVE, None):
-        if pair and spellings.keys() <= set(pair):
+    for pair in _NEGATIVE_AND_POSITIVE:
+        if spellings.keys() <= set(pair):
             return [spellings.get(name, name) for name in pair]
     names = sorted(
         spellings, key=lambda name: (not name.isdecimal(), name.zfill(20 * name.isdecimal()))
@@ -78,7 +78,7 @@ def _spellings(labels: pl.Series) -> dict[str, str]:
     """By folded name. 1.0 is written 1, as the service would."""
     counts = labels.drop_nulls().rename("label").value_counts().sort("count", "label")
     spellings = {folded(label): label for label in counts["label"]}
-    return {name: label if len(label) == len(name) else name for name, label in spellings.items()}
+    return {name: name if name.lstrip("-").isdigit() else x for name, x in spellings.items()}
 
 
 def _named_in(probabilities: pl.Series) -> pl.Series:

@@ -1,6 +1,6 @@
 """Accuracy against cost: the same stream, learned afresh under each of a range of budgets."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Final
 
@@ -12,8 +12,13 @@ from consensor.replay.recording import Recording
 from consensor.replay.run import Watcher, replay
 from consensor.replay.scores import Score
 
-SHARES: Final = (0.02, 0.05, 0.1, 0.15, 0.2, 0.26, 0.33, 0.41, 0.5, 0.6, 0.7, 0.85, 1.0, 1.5)
+_SHARES: Final = (0.03, 0.1, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 1.0, 1.5)
 """Budgets, as shares of the best single classifier's price."""
+
+_BISECTIONS: Final = 3
+"""More budgets, about where the second half first comes within half a point of that classifier."""
+
+MOST_RUNS: Final = len(_SHARES) + _BISECTIONS
 
 TOLERANCES: Final = (0.0, 0.005, 0.01)
 """How much of the best single classifier's accuracy a saving may give up."""
@@ -43,34 +48,18 @@ class Frontier(Struct):
     savings: list[Saving]
 
 
-def budgets_for(singles: Sequence[Score]) -> list[float]:
-    """`singles` has the most accurate first. No budget is below the price of the cheapest."""
-    prices = [each.mean_cost for each in singles]
-    if not any(prices):
-        raise UserError("--frontier needs one concept, and prices: give --costs")
-    if singles[0].second_half_accuracy is None:
-        raise UserError("--frontier needs true labels to the end of the stream: give --truth")
-    unit = prices[0] or max(prices)
-    return sorted({float(f"{max(share * unit, min(prices)):.6g}") for share in SHARES})
-
-
-def points_of(
-    recording: Recording, options: Options, budgets: list[float], watcher: Watcher | None = None
-) -> Iterator[Point]:
-    half, settings = len(recording) // 2, recording.settings
-    # With a price on errors too, the learner would leave the larger budgets unspent.
-    by_class = settings.error_cost if isinstance(settings.error_cost, dict) else None
-    settings = settings.model_copy(update={"error_cost": by_class, "shadow": False})
-    recording = replace(recording, settings=settings)
-    for budget in budgets:
-        capped = replace(options, budget=budget, error_cost=None, shadow=False)
-        result = replay(recording, capped, watcher)
-        accuracy, late = result.accuracy() or 0.0, result.accuracy(half) or 0.0
-        yield Point(budget, accuracy, result.mean_cost(), late, result.mean_cost(half))
-
-
-def frontier_of(points: list[Point], best: Score) -> Frontier:
-    """Savings are read off measured points, never between them."""
+def trace_frontier(
+    recording: Recording, options: Options, singles: Sequence[Score], watcher: Watcher | None = None
+) -> Frontier:
+    """`singles` has the most accurate first. Savings are read off measured points alone."""
+    budgets, best = _budgets(singles), singles[0]
+    points = [_point(recording, options, budget, watcher) for budget in budgets]
+    needed = (best.second_half_accuracy or 0) - TOLERANCES[1]
+    for _ in range(_BISECTIONS):
+        place = next((i for i, x in enumerate(points) if x.second_half_accuracy >= needed), 0)
+        if place:
+            between = _rounded((points[place - 1].budget + points[place].budget) / 2)
+            points.insert(place, _point(recording, options, between, watcher))
     whole = [(point.accuracy, point.mean_cost) for point in points]
     late = [(point.second_half_accuracy, point.second_half_cost) for point in points]
     savings = [
@@ -82,6 +71,32 @@ def frontier_of(points: list[Point], best: Score) -> Frontier:
         for tolerance in TOLERANCES
     ]
     return Frontier(points, savings)
+
+
+def _budgets(singles: Sequence[Score]) -> list[float]:
+    """None is below the price of the cheapest classifier, which no learner could meet."""
+    prices = [each.mean_cost for each in singles]
+    if not any(prices):
+        raise UserError("--frontier needs one concept, and prices: give --costs")
+    if singles[0].second_half_accuracy is None:
+        raise UserError("--frontier needs true labels to the end of the stream: give --truth")
+    unit = prices[0] or max(prices)
+    return sorted({_rounded(max(share * unit, min(prices))) for share in _SHARES})
+
+
+def _rounded(budget: float) -> float:
+    return float(f"{budget:.9g}")
+
+
+def _point(recording: Recording, options: Options, budget: float, watcher: Watcher | None) -> Point:
+    half, settings = len(recording) // 2, recording.settings
+    # With a price on errors too, the learner would leave the larger budgets unspent.
+    by_class = settings.error_cost if isinstance(settings.error_cost, dict) else None
+    settings = settings.model_copy(update={"error_cost": by_class, "shadow": False})
+    capped = replace(options, budget=budget, error_cost=None, shadow=False)
+    result = replay(replace(recording, settings=settings), capped, watcher)
+    accuracy, late = result.accuracy() or 0.0, result.accuracy(half) or 0.0
+    return Point(budget, accuracy, result.mean_cost(), late, result.mean_cost(half))
 
 
 def _saving(points: list[tuple[float, float]], needed: float, price: float) -> float | None:

@@ -163,7 +163,7 @@ class _Wide:
         said_by = Counter(value for each in (*values.values(), true) for value in each)
 
         def shared(counts: Counter[str], known: Collection[str]) -> bool:
-            return 2 * sum(counts[value] for value in counts if value in known) > counts.total()
+            return 4 * sum(counts[value] for value in counts if value in known) > counts.total()
 
         common = {value for value, count in said_by.items() if count > 1}
         voters = [name for name, each in values.items() if shared(each, common)]

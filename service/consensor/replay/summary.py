@@ -1,5 +1,7 @@
 """All that a replay found, as `--json` prints it."""
 
+from typing import Final
+
 import numpy as np
 from msgspec import Struct
 
@@ -7,6 +9,8 @@ from consensor.replay.frontier import Frontier
 from consensor.replay.hindsight import Regret
 from consensor.replay.result import Result
 from consensor.replay.scores import ClassScore, Guesses, Score, Scores, score, variant_name
+
+_TOO_MANY_FOR_LUCK: Final = 20
 
 
 class Shadow(Struct):
@@ -78,7 +82,7 @@ def summarise(
         regret=regret,
         shadow=_shadow(result, ours),
         frontier=frontier,
-        notes=[*recording.notes, *cautions(result)],
+        notes=[*recording.notes, *_flawless(result, scores), *_cautions(result)],
     )
 
 
@@ -91,7 +95,15 @@ def _shadow(result: Result, real: Score) -> Shadow | None:
     return Shadow(paper.accuracy, paper.mean_cost, saved, lost)
 
 
-def cautions(result: Result) -> list[str]:
+def _flawless(result: Result, scores: Scores) -> list[str]:
+    """The truth under a name that does not give it away would flatter every figure."""
+    suspects = [each.name for each in scores.singles if each.accuracy == 1]
+    if result.scored.sum() < _TOO_MANY_FOR_LUCK:
+        return []
+    return [f"{x!r} is never wrong. If it is the truth, name it `truth`." for x in suspects[:1]]
+
+
+def _cautions(result: Result) -> list[str]:
     """Where the options make the figures say something else than the user may think."""
     recording, options, plan = result.recording, result.options, result.engine.plan
     ensemble, answers, window = plan.ensemble, recording.answers, recording.feedback_window

@@ -2,50 +2,58 @@
 
 import csv
 import io
+import re
+from array import array
 from collections import Counter
-from collections.abc import Collection, Iterator
-from itertools import islice, zip_longest
+from collections.abc import Collection, Sequence
+from functools import partial
+from itertools import accumulate, chain, islice
 from typing import Final
 
+import numpy as np
 import polars as pl
 
 from consensor.errors import UserError
 from consensor.tables.table import Table, plain_name
+from consensor_models.arrays import Ints
 from consensor_streams import limits
 
 _SEPARATORS: Final = ",;\t|"
 _SAMPLE_ROWS: Final = 100
 _SAMPLE_CHARACTERS: Final = 2**18
-_ROWS_AT_ONCE: Final = 4_096
+_ROWS_AT_ONCE: Final = 256
+"""So few that they are gone before the garbage collector would look at them."""
+_CELLS_AT_ONCE: Final = 2**16
 _COLUMNS: Final = 16_384
 """As many as a spreadsheet holds."""
-_LINE: Final = "\0line"
+_END: Final = "\0"
+_LINE_BREAK: Final = re.compile(r"\r\n?|\n")
 
 
 def read_delimited(source: str, text: str, expected: Collection[str]) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_BYTES))
     samples = {separator: _sample(text, separator) for separator in _SEPARATORS}
     separator = max(samples, key=lambda each: _fit(samples[each], expected))
-    records = _records(source, text, separator)
-    above = _header_place(samples[separator], expected)
-    line, *header = next(islice(records, above, None), ["1"])
-    header = [name.strip() for name in header]
-    if len(header) > _COLUMNS:
-        raise UserError(f"{source} has {len(header):,} columns; the limit is {_COLUMNS:,}")
-    if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
-        raise UserError(f"{source}, line {line}: two columns are named {repeated[0]!r}")
-
+    reader = _Reader(source, text, separator)
+    rows, lines = reader.take(_header_place(samples[separator], expected) + 1)
+    header = [name.strip() for name in rows[-1]] if rows else []
     names = [name or f"column {place}" for place, name in enumerate(header, 1)]
-    cells = pl.exclude(_LINE)
-    frame = _frame(source, records, names).with_columns(cells.str.strip_chars().replace("", None))
+    if len(names) > _COLUMNS:
+        raise UserError(f"{source} has {len(names):,} columns; the limit is {_COLUMNS:,}")
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise UserError(f"{source}, line {lines[-1]}: two columns are named {repeated[0]!r}")
+    if not any(header):
+        return Table(source, pl.DataFrame(), np.zeros(0, int), list, is_text=True)
+
+    frame, starts = reader.rest(names)
     # Files that were joined end to end repeat their header.
-    again = [pl.nth(place).eq_missing(name) for place, name in enumerate(header, 1) if name]
-    if again:
-        frame = frame.filter(pl.any_horizontal(cells.is_not_null()), ~pl.all_horizontal(again))
-    unnamed = [name for name, given in zip(names, header, strict=True) if not given]
-    body = frame.drop(_LINE, *(name for name in unnamed if frame[name].is_null().all()))
-    lines = frame[_LINE].cast(pl.Int64).to_numpy()
-    return Table(source, body, lines, lambda: body.iter_rows(named=True), is_text=True)
+    again = [pl.nth(place).eq_missing(name) for place, name in enumerate(header) if name]
+    filled = pl.any_horizontal(pl.all().is_not_null())
+    kept = frame.select(filled & ~pl.all_horizontal(again)).to_series()
+    used = [x for x, given in zip(frame, header, strict=True) if given or x.count()]
+    body = pl.DataFrame(used).filter(kept)
+    typed = partial(body.iter_rows, named=True)
+    return Table(source, body, starts[kept.to_numpy()], typed, is_text=True)
 
 
 def _sample(text: str, separator: str) -> list[list[str]]:
@@ -86,40 +94,61 @@ def _header_place(rows: list[list[str]], expected: Collection[str]) -> int:
     return next(named, wide[0] if wide else 0)
 
 
-def _records(source: str, text: str, separator: str) -> Iterator[list[str]]:
-    """Each row, behind the number of the line that it starts on."""
-    lines = io.StringIO(text, newline="")
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    start = 1
-    try:
-        for row in reader:
-            if reader.line_num > start:
-                _refuse_open_quote(source, start, row, text, lines.tell())
-            yield [str(start), *row]
-            start = reader.line_num + 1
-    except csv.Error as error:
-        raise UserError(f"{source}, line {start}: {error}; is a quote left open?") from None
+class _Reader:
+    """Rows, with the line that each starts on."""
+
+    def __init__(self, source: str, text: str, separator: str) -> None:
+        self._source = source
+        # A quote that never closes swallows the rest of the file, this last line too.
+        lines = chain(io.StringIO(text, newline=""), [_END])
+        self._csv = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+    def take(self, most: int) -> tuple[list[list[str]], Sequence[int]]:
+        first, rows = self._csv.line_num + 1, list[list[str]]()
+        try:
+            rows.extend(islice(self._csv, most))
+        except csv.Error as error:
+            line = _starts(first, rows)[-1]
+            raise self._error(line, f"{error}; is a quote left open?") from None
+        lines: Sequence[int] = range(first, self._csv.line_num + 1)
+        if len(lines) > len(rows):
+            lines = _starts(first, rows)
+        if rows and rows[-1] and rows[-1][-1].endswith(_END) and rows.pop() != [_END]:
+            raise self._error(lines[len(rows)], "a quote is opened and never closed")
+        return rows, lines[: len(rows)]
+
+    def rest(self, names: list[str]) -> tuple[pl.DataFrame, Ints]:
+        """All other rows: cells without their outer spaces, and null where that leaves nothing."""
+        width, starts = len(names), array("q")
+        parts: list[pl.Series] = []
+        cells: list[str] = []
+        while (taken := self.take(_ROWS_AT_ONCE))[0]:
+            rows, lines = taken
+            if set(map(len, rows)) != {width}:
+                rows = [self._fitted(row, line, width) for row, line in zip(*taken, strict=True)]
+            starts.extend(lines)
+            cells.extend(chain.from_iterable(rows))
+            if len(cells) > _CELLS_AT_ONCE:
+                parts.append(pl.Series(cells, dtype=pl.String))
+                cells.clear()
+        flat = pl.concat(
+            [*parts, pl.Series(cells, dtype=pl.String)], rechunk=True
+        ).str.strip_chars()
+        flat = flat.set(flat == "", None)
+        frame = pl.DataFrame({name: flat.gather_every(width, k) for k, name in enumerate(names)})
+        return frame, np.asarray(starts)
+
+    def _fitted(self, row: list[str], line: int, width: int) -> list[str]:
+        if (reach := _reach(row)) > width:
+            advice = "put quotes around a cell that holds the separator"
+            raise self._error(line, f"{reach} cells, but the header has {width}; {advice}")
+        return row[:width] + [""] * (width - len(row))
+
+    def _error(self, line: int, problem: str) -> UserError:
+        return UserError(f"{self._source}, line {line}: {problem}")
 
 
-def _refuse_open_quote(source: str, line: int, row: list[str], text: str, read: int) -> None:
-    """A quote that never closes swallows the rest of the file into one cell."""
-    if read == len(text) and text.endswith('"' + row[-1].replace('"', '""')):
-        raise UserError(f"{source}, line {line}: a quote is opened and never closed")
-
-
-def _frame(source: str, records: Iterator[list[str]], names: list[str]) -> pl.DataFrame:
-    schema = dict.fromkeys([_LINE, *names], pl.String)
-    if len(schema) <= len(names):
-        raise UserError(f"{source}: give every column a name of its own")
-    parts = [pl.DataFrame(schema=schema)]
-    while rows := list(islice(records, _ROWS_AT_ONCE)):
-        if max(map(len, rows)) > len(schema):
-            for row in rows:
-                if (reach := _reach(row[1:])) > len(names):
-                    problem = f"{reach} cells, but the header has {len(names)}"
-                    advice = "put quotes around a cell that holds the separator"
-                    raise UserError(f"{source}, line {row[0]}: {problem}; {advice}")
-        columns = list(islice(zip_longest(*rows), len(schema)))
-        columns += [(None,) * len(rows)] * (len(schema) - len(columns))
-        parts.append(pl.DataFrame(dict(zip(schema, columns, strict=True)), schema=schema))
-    return pl.concat(parts, rechunk=True)
+def _starts(first: int, rows: list[list[str]]) -> list[int]:
+    """Where each row starts, and then the next, when cells may hold line breaks."""
+    heights = (1 + len(_LINE_BREAK.findall(" ".join(row))) for row in rows)
+    return list(accumulate(heights, initial=first))
