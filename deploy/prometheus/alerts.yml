@@ -1,0 +1,120 @@
+# No rule names a job, so these work however the workers are scraped.
+groups:
+  - name: consensor-running
+    rules:
+      - alert: ConsensorNoWorker
+        expr: |
+          count by (pipeline) (last_over_time(consensor_owned_shards_ratio[6h]))
+          unless count by (pipeline) (consensor_owned_shards_ratio)
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.pipeline }}: no worker answers."
+          advice: Read the last lines of a worker's log, and run `consensor check`.
+
+      - alert: ConsensorShardsWithoutWorker
+        expr: sum by (pipeline) (consensor_owned_shards_ratio) < 0.9999
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.pipeline }}: only {{ $value | humanizePercentage }} of the shards run."
+          advice: A worker is restoring, restarting or cut off from Kafka. See its log and /readyz.
+
+      - alert: ConsensorLagging
+        expr: |
+          sum by (pipeline) (consensor_lag_records) > 100
+          > 60 * sum by (pipeline) (rate(consensor_records_total[5m]))
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.pipeline }}: over a minute behind, by {{ $value | humanize }} records."
+          advice: Add workers, up to the number of shards. Look for a producer's open transaction.
+
+      - alert: ConsensorInstancesQueuing
+        expr: |
+          sum by (pipeline) (consensor_instances{state="queued"})
+          > 60 * sum by (pipeline) (rate(consensor_consensus_total[5m]))
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.pipeline }}: {{ $value | humanize }} instances wait for the classifiers."
+          advice: Add classifier agents, or raise `max_in_flight` if they have room.
+
+      - alert: ConsensorInvalidRecords
+        expr: |
+          sum by (pipeline, role) (rate(consensor_records_total{outcome="invalid"}[5m]))
+          / sum by (pipeline, role) (rate(consensor_records_total[5m])) > 0.01
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.pipeline }}: {{ $value | humanizePercentage }} of {{ $labels.role }} are invalid."
+          advice: The headers of the dead letters say why.
+
+  - name: consensor-labels
+    rules:
+      - alert: ConsensorNullLabels
+        expr: |
+          sum by (pipeline) (rate(consensor_null_labels_total[5m]))
+          / sum by (pipeline) (rate(consensor_consensus_total[5m])) > 0.05
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.pipeline }}: {{ $value | humanizePercentage }} of instances get no vote."
+          advice: The classifiers are down, or slower than `deadline`.
+
+      - alert: ConsensorClassifierMissing
+        expr: |
+          sum by (pipeline, classifier) (rate(consensor_answers_total{answer=~"silent|failed"}[5m]))
+          / sum by (pipeline, classifier) (rate(consensor_answers_total[5m])) > 0.25
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.pipeline }}: {{ $labels.classifier }} fails or is silent on {{ $value | humanizePercentage }}."
+          advice: See its agent's log. If it is meant to vote seldom, set `sparse`.
+
+      - alert: ConsensorAccuracyFell
+        expr: |
+          sum by (pipeline) (increase(consensor_judged_labels_total{method="consensus", result="right"}[1h]))
+          / (sum by (pipeline) (increase(consensor_judged_labels_total{method="consensus"}[1h])) > 500)
+          < sum by (pipeline) (increase(consensor_judged_labels_total{method="consensus", result="right"}[1d]))
+          / sum by (pipeline) (increase(consensor_judged_labels_total{method="consensus"}[1d])) - 0.05
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.pipeline }}: this hour's accuracy is over 5 points below the day's."
+          advice: Compare the classifiers' accuracies. If all fell, the stream or the feedback changed.
+
+      - alert: ConsensorBelowMajority
+        expr: |
+          sum by (pipeline) (increase(consensor_judged_labels_total{method="consensus", result="right"}[1h]))
+          / sum by (pipeline) (increase(consensor_judged_labels_total{method="consensus"}[1h]))
+          < sum by (pipeline) (increase(consensor_judged_labels_total{method="majority", result="right"}[1h]))
+          / (sum by (pipeline) (increase(consensor_judged_labels_total{method="majority"}[1h])) > 500) - 0.02
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.pipeline }}: a majority vote would be over 2 points more accurate."
+          advice: Expected with an `error_cost` by class. Otherwise compare aggregators with `consensor replay`.
+
+      - alert: ConsensorFeedbackUnknown
+        expr: |
+          sum by (pipeline) (rate(consensor_records_total{role="feedback", outcome="unknown"}[1h]))
+          / sum by (pipeline) (rate(consensor_records_total{role="feedback"}[1h])) > 0.25
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.pipeline }}: {{ $value | humanizePercentage }} of feedback finds no instance."
+          advice: Its ids differ, or it comes after `feedback_window`. Expected with a `feedback_sample`.
+
+  - name: consensor-cost
+    rules:
+      - alert: ConsensorOverBudget
+        expr: |
+          sum by (pipeline) (rate(consensor_spend_total[1h]))
+          / sum by (pipeline) (rate(consensor_consensus_total[1h]))
+          / max by (pipeline) (consensor_budget) > 1.1
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.pipeline }}: spend is {{ $value | humanizePercentage }} of the budget."
+          advice: Look for late or repeated calls, and for classifiers that are neither cheap nor optional.
