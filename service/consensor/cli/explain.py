@@ -1,0 +1,28 @@
+"""`consensor explain`."""
+
+import click
+
+from consensor.cli.options import with_settings
+from consensor.errors import UserError
+from consensor.settings import Settings
+from consensor_streams.limits import ID_CHARACTERS
+
+
+@click.command("explain")
+@with_settings
+@click.argument("id_", metavar="ID")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
+def command(settings: Settings, id_: str, as_json: bool) -> None:
+    """Show an instance's votes, weights, variants and feedback.
+
+    ID is as the consensus topic has it, and is known until its feedback window ends. It reads
+    from Kafka, so no worker needs to be running.
+    """
+    # Not for --help: the Kafka clients are slow to load.
+    from consensor.watch.inspection import inspect
+    from consensor.watch.terminal import print_explanation, print_json
+
+    if not 0 < len(id_) <= ID_CHARACTERS or id_.encode(errors="replace").decode() != id_:
+        raise UserError(f"an id is from 1 to {ID_CHARACTERS} characters of UTF-8")
+    explanation = inspect(settings, lambda inspector: inspector.explanation(id_))
+    (print_json if as_json else print_explanation)(explanation)

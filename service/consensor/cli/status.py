@@ -1,0 +1,26 @@
+"""`consensor status`."""
+
+import click
+from msgspec.structs import asdict
+
+from consensor.cli.options import with_settings
+from consensor.settings import Settings
+
+
+@click.command("status")
+@with_settings
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
+def command(settings: Settings, as_json: bool) -> None:
+    """Show the lag, the best chain and each classifier's record.
+
+    It reads from Kafka, so it covers all workers and needs none to be running.
+    """
+    # Not for --help: the Kafka clients are slow to load.
+    from consensor.watch.inspection import Inspector, inspect
+    from consensor.watch.terminal import print_json, print_status
+
+    lag, standing = inspect(settings, Inspector.status)
+    if as_json:
+        print_json({"name": settings.name, "lag": lag, **asdict(standing)})
+    else:
+        print_status(settings.name, lag, standing)

@@ -1,0 +1,138 @@
+"""A pipeline as Kafka has it. It joins no group and writes nothing, so no worker need run."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Final, TypeVar
+
+from aiokafka import TopicPartition
+from aiokafka.client import AIOKafkaClient
+from aiokafka.errors import KafkaError, TopicAuthorizationFailedError, for_code
+from aiokafka.protocol.metadata import MetadataRequest
+
+from consensor.errors import UserError
+from consensor.settings import Settings, plan_of
+from consensor.settings.cluster import connection_of, on_embedded_broker, topics_of
+from consensor.watch.explanation import Explanation, explain
+from consensor.watch.standing import Standing, standing_of
+from consensor_streams.engine import Plan
+from consensor_streams.engine.batch import Batch
+from consensor_streams.engine.events import ROLES, keys_of
+from consensor_streams.engine.learning import Learning
+from consensor_streams.engine.records import ABSENT, Codec, Layout
+from consensor_streams.engine.shard import Shard
+from consensor_streams.engine.table import Table
+from consensor_streams.kafka.clients import Consumer
+from consensor_streams.kafka.connection import Connection
+from consensor_streams.kafka.logs import partitions_of
+from consensor_streams.kafka.probe import probe
+from consensor_streams.kafka.sending import PATIENCE_S
+from consensor_streams.kafka.stored import read_shard, read_snapshots
+from consensor_streams.kafka.topics import Topics, check_partitions
+from consensor_streams.state.versions import DamagedError
+
+T = TypeVar("T")
+BOOKKEEPING_KEYS: Final = ("\0ledger", "\0layouts")
+
+
+@dataclass(frozen=True)
+class Inspector:
+    name: str
+    plan: Plan
+    connection: Connection
+    topics: Topics
+    partitions: dict[str, int]
+    """By topic."""
+
+    async def status(self) -> tuple[dict[str, int], Standing]:
+        """First the lag: the offsets beyond those that the workers have committed, by role."""
+        topics = self.topics
+        roles = dict.fromkeys(topics.predictions_topics, "predictions")
+        roles |= {topics.instances: "instances", topics.feedback: "feedback"}
+        roles |= {topics.events: "events"}
+        every = [tp for name in roles for tp in partitions_of(name, range(self.partitions[name]))]
+        lag = Counter(dict.fromkeys([*ROLES, "events"], 0))
+        for where, offsets in (await self._unread(every)).items():
+            lag[roles[where.topic]] += offsets
+        return dict(lag), standing_of(self.plan.ensemble, await self._learning())
+
+    async def explanation(self, id_: str) -> Explanation:
+        plan = self.plan
+        number = int(keys_of([id_])[0]) % plan.shards
+        wanted = {id_, *BOOKKEEPING_KEYS}
+        store = await read_shard(self.connection, self.topics, number, wanted.__contains__)
+        codec = Codec(Layout.of(plan.ensemble, plan.shadow))
+        Shard(number, store, codec)  # Refuses a newer format, and tells the codec of older rows.
+        table = Table(codec, store, plan.shards)
+        table.find([id_])
+        if table.rows["state"][0] == ABSENT:
+            raise UserError(
+                f"{self.name} holds no instance {id_!r}: no worker has read it yet, "
+                "or its `feedback_window` has ended"
+            )
+        return explain(id_, Batch(plan.ensemble, table.rows, table.details), await self._learning())
+
+    async def _learning(self) -> Learning:
+        snapshots, learning = (
+            await read_snapshots(self.connection, self.topics),
+            Learning(self.plan),
+        )
+        learning.statistics.set_others(snapshot.share for snapshot in snapshots.values())
+        return learning
+
+    async def _unread(self, partitions: list[TopicPartition]) -> dict[TopicPartition, int]:
+        # It never subscribes, so the group's members do not notice it.
+        consumer = Consumer(**self.connection.for_aiokafka_consumer(), group_id=self.name)
+        try:
+            async with asyncio.timeout(PATIENCE_S):
+                await consumer.start()
+                committed = await consumer.committed_of(partitions)
+                starts = await consumer.beginning_offsets(partitions)
+                ends = await consumer.end_offsets(partitions)
+        finally:
+            await consumer.stop()
+        return {tp: max(end - max(committed.get(tp, 0), starts[tp]), 0) for tp, end in ends.items()}
+
+
+def inspect(settings: Settings, question: Callable[[Inspector], Awaitable[T]]) -> T:
+    """Raises `UserError`, `ClusterError` or `NewerFormatError`."""
+
+    async def answer() -> T:
+        return await question(await _inspector(settings))
+
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+    try:
+        return asyncio.run(answer())
+    except DamagedError as error:
+        raise UserError(str(error)) from None
+    except (KafkaError, OSError) as error:
+        raise UserError(f"cannot read {settings.name} from Kafka: {error!r}") from None
+
+
+async def _inspector(settings: Settings) -> Inspector:
+    connection = await probe(connection_of(settings))
+    if connection.embedded:
+        settings = on_embedded_broker(settings, connection.bootstrap_servers)
+    topics = topics_of(settings)
+    partitions = await _count_partitions(connection, [*topics.inputs, *topics.internal])
+    for name, count in partitions.items():
+        if not count:
+            raise UserError(f"there is no topic {name}: has a worker of {settings.name} run here?")
+        check_partitions(topics, name, count)
+    return Inspector(settings.name, plan_of(settings), connection, topics, partitions)
+
+
+async def _count_partitions(connection: Connection, names: list[str]) -> dict[str, int]:
+    client = AIOKafkaClient(**connection.for_aiokafka())
+    try:
+        await client.bootstrap()
+        request = MetadataRequest(names, allow_auto_topic_creation=False)
+        metadata = await client.send(client.get_random_node(), request)
+    finally:
+        await client.close()
+    for code, name, *_ in metadata.topics:
+        if for_code(code) is TopicAuthorizationFailedError:
+            raise UserError(f"no right to use topic {name}; a worker's rights are enough")
+    return {name: len(partitions) for _, name, _, partitions, *_ in metadata.topics}

@@ -1,0 +1,22 @@
+import pytest
+from playwright.sync_api import sync_playwright
+
+from tests.support.prerequisites import require
+
+
+# Playwright keeps an event loop running, which must be gone before another module's async tests.
+@pytest.fixture(scope="module")
+def browser():
+    chromium = require("chromium")
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=chromium) as it,
+    ):
+        yield it
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_context() as context:
+        context.set_default_timeout(60_000)
+        yield context.new_page()
