@@ -19,7 +19,7 @@ from tests.support.prerequisites import require
 
 PASSWORD = "correct-horse-9"
 KEY_PASSWORD = "battery-staple-7"
-USERS = ("worker", "classifier", "reader")
+USERS = ("worker", "classifier", "application")
 """Each has `PASSWORD`, under every mechanism, and no right until it is granted."""
 
 _MODULES = "org.apache.kafka.common.security"

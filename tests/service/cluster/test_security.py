@@ -2,6 +2,8 @@
 
 import asyncio
 import re
+import subprocess
+import sys
 import time
 
 import pytest
@@ -12,7 +14,7 @@ from consensor.settings.cluster import connection_of, topics_of
 from consensor_streams.kafka.connection import Connection, Token
 from consensor_streams.kafka.tokens import CachedToken
 from consensor_streams.kafka.topics import ensure_topics
-from tests.service.cluster.commands import run, write_settings
+from tests.service.cluster.commands import run, running, tail, wait_until, write_settings
 from tests.service.cluster.services import Issuer
 from tests.support.kafka import missing_tools
 from tests.support.prerequisites import unavailable
@@ -83,10 +85,12 @@ def provision(secure, config, *processes):
 
 def assert_passes(config):
     """`check` connects with both client libraries. New ACLs take a moment to apply."""
-    deadline = time.monotonic() + 30
-    while (result := run("check", config, "--only", "worker")).exit_code:
-        assert time.monotonic() < deadline, result.output
-    assert ".changelog: 2 partitions" in result.stdout
+
+    def passes():
+        result = run("check", config, "--only", "worker")
+        return result.exit_code == 0 and ".changelog: 2 partitions" in result.stdout
+
+    wait_until(passes)
 
 
 @pytest.mark.parametrize(
@@ -125,8 +129,58 @@ def test_client_credentials_get_in(secure, configure):
     assert issuer.requests == [("/", f"a%3Ab:{WRONG}", "grant_type=client_credentials&scope=k")]
 
 
-def assert_refused(config, cause, command="check"):
-    result = run(command, config)
+def test_a_pipeline_runs_with_just_the_listed_rights(secure, configure, pipeline_name):
+    """The worker comes in by SCRAM, the classifier by a token, and neither may create a topic."""
+    classifiers = 'deadline = "60s"\nclassifiers.a.python = "builtins:str"'
+    config = configure(TRUST + scram(), classifiers=classifiers)
+    provision(secure, config, "worker", "classifier")
+    application = [
+        ("topic", f"{pipeline_name}.instances", ["Write"]),
+        ("topic", f"{pipeline_name}.consensus", ["Read"]),
+        ("group", f"{pipeline_name}.readers*", ["Read"]),
+    ]
+    secure.grant("application", application)
+    assert_passes(config)
+    by_token = config.with_name("by-token.toml")
+    as_application = {"CONSENSOR_KAFKA__SASL__USERNAME": "application"}
+
+    def label(id_):
+        (instances := config.with_suffix(".csv")).write_text(f"id,data\n{id_},spam\n")
+        assert run("produce", config, "instances", instances, **as_application).exit_code == 0
+        return tail(config, "consensus", id_, **as_application)[-1]["votes"]
+
+    with Issuer(200, {"access_token": unsigned_token("classifier")}) as issuer:
+        by_token.write_text(config.read_text().replace(scram(), issued(issuer)))
+        with running("classifier", by_token) as classifier_log:
+            with running("worker", config):
+                assert label(1) == {"a": "spam"}
+            # With no local store, this one restores from the changelog.
+            with running("worker", config, CONSENSOR_STATE_DIR="elsewhere") as worker_log:
+                assert label(2) == {"a": "spam"}
+    logs = classifier_log.read_text() + worker_log.read_text()
+    assert not re.search(f"{PASSWORD}|{WRONG}|Authorization", logs)
+
+
+@pytest.mark.parametrize("command", ["worker", "classifier"])
+@pytest.mark.parametrize(
+    ("password", "cause"), [(WRONG, "authentication failed"), (PASSWORD, "no right to use topic")]
+)
+def test_a_process_that_cannot_get_in_says_why(configure, command, password, cause):
+    config = configure(TRUST + scram(password), classifiers='classifiers.a.python = "builtins:str"')
+    arguments = [command, config, *(["--port", "0"] if command == "worker" else [])]
+    result = subprocess.run(
+        [sys.executable, "-m", "consensor", *arguments],
+        cwd=config.parent,
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 1
+    assert re.fullmatch(f"Error: .*{cause}.*", result.stderr.splitlines()[-1])
+    assert not re.search(f"{password}|Traceback", result.stdout + result.stderr)
+
+
+def assert_refused(config, cause):
+    result = run("check", config)
     assert result.exit_code == 1
     assert re.fullmatch(f"Error: .*{cause}.*\n", result.stderr)
     assert not re.search(f"{WRONG}|{PASSWORD}", result.output)
@@ -165,9 +219,7 @@ def test_a_right_that_is_lacking_is_named(secure, configure, pipeline_name):
     provision(secure, config := configure(TRUST + scram()))
     kinds = ("topic", "group", "transactional-id")
     secure.grant("worker", [(kind, f"{pipeline_name}*", ["Read", "Write"]) for kind in kinds])
-    deadline = time.monotonic() + 30
-    while not (error := run("check", config).stderr).endswith(".changelog: no right to Delete\n"):
-        assert time.monotonic() < deadline, error
+    wait_until(lambda: run("check", config).stderr.endswith(".changelog: no right to Delete\n"))
 
 
 @pytest.mark.parametrize(
