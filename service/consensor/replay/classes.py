@@ -1,5 +1,6 @@
 """Finds the classes of a log that no settings file describes."""
 
+import unicodedata
 from collections.abc import Collection
 from typing import Final
 
@@ -20,19 +21,32 @@ _NEGATIVE_AND_POSITIVE: Final = (
 decode_probabilities = msgspec.json.Decoder(dict[str, float | None], strict=False).decode
 
 
-def without_placeholders(
-    labels: pl.Series, real: Collection[str] | None, notes: list[str]
-) -> pl.Series:
+def without_placeholders(labels: pl.Series, real: Collection[str], notes: list[str]) -> pl.Series:
     """NA and the like are no label, unless they are among the `real` classes, if those are known.
 
     "none" may well be a class, so it is dropped only where it is known not to be one.
     """
-    words = set(PLACEHOLDERS) if real is None else {*PLACEHOLDERS, "none"} - set(real)
+    words = {*PLACEHOLDERS, "none"} - set(real) if real else set(PLACEHOLDERS)
     empty = labels.str.to_lowercase().is_in(list(words)).fill_null(False)
     if empty.any():
         found = listed(labels.filter(empty).unique(maintain_order=True))
         notes.append(f"{empty.sum():,} cells that say {found} are taken to have no label.")
     return labels.set(empty, None)
+
+
+def without_slips(labels: pl.Series, real: Collection[str], notes: list[str]) -> pl.Series:
+    """A full stop, or another Unicode form of its letters, does not make a label a new class."""
+
+    def loosely(label: str) -> str:
+        return folded(unicodedata.normalize("NFKC", label)).rstrip(".\u3002")
+
+    said = _spellings(labels)
+    meant = {loosely(x): x for x in (*sorted(said, key=lambda x: -len(x.encode())), *sorted(real))}
+    slips = {x: meant[loosely(x)] for x in said if x not in real and meant[loosely(x)] != x}
+    if not slips:
+        return labels
+    notes.append(f"The labels {listed(map(said.get, slips))} are read as {listed(slips.values())}.")
+    return mapped(labels, lambda label: slips.get(folded(label), label))
 
 
 def infer_classes(answers: pl.DataFrame, truths: pl.Series, notes: list[str]) -> list[str]:

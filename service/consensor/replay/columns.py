@@ -10,7 +10,7 @@ from consensor_streams import limits
 
 _THINGS: Final = ("instance", "item", "task", "example", "sample", "record", "request", "row")
 ID: Final = ("id", *(f"{thing}_id" for thing in _THINGS), *_THINGS, "uid", "uuid", "key")
-_SOURCES: Final = ("classifier", "model", "worker", "annotator", "rater", "labeler")
+_SOURCES: Final = ("classifier", "model", "worker", "annotator", "rater", "labeler", "source")
 CLASSIFIER: Final = tuple(name + end for name in _SOURCES for end in ("", "_name", "_id"))
 LABEL: Final = (
     *("label", "prediction", "predicted_label", "predicted_class", "predicted", "pred", "y_pred"),

@@ -18,6 +18,7 @@ from consensor_streams import limits
 _TEXTS: Final = ("classifier", "variant", "label", "probabilities")
 _NUMBERS: Final = ("confidence", "score", "cost")
 _COMPANION: Final = re.compile(rf"(.+)_({'|'.join((*columns.CONFIDENCE, 'score', 'cost'))})")
+_ANSWERS: Final = (*columns.LABEL, "score", "probabilities")
 _FEW_VALUES: Final = 20
 
 
@@ -37,13 +38,27 @@ def log_of(
     """`declared` has the classifiers of a settings file; `true_labels` are folded."""
     if not len(table):
         raise table.complaint("there are no predictions in it")
-    answer_names = (*columns.LABEL, "score", "probabilities")
     classifier = table.find(*columns.CLASSIFIER)
-    if classifier and table.find(*answer_names) and classifier not in declared:
+    if classifier and classifier not in declared and _names_classifiers(table, classifier):
         return _long(table, classifier)
-    if classifier and plain_name(classifier) == "classifier":
-        columns.required(table, "label, score or probabilities", answer_names)
     return _Wide(table, declared, true_labels, notes).log()
+
+
+def _names_classifiers(table: Table, column: str) -> bool:
+    """A wide file may have a column `model` or `source` too, but its ids do not repeat."""
+    if plain_name(column) == "classifier":
+        return True
+    answer, id_column = table.find(*_ANSWERS), table.find(*columns.ID)
+    if answer is None or id_column is None:
+        return False
+    if table.text[id_column].n_unique() < 0.9 * len(table):
+        return True
+    known = {*columns.EXPECTED, *columns.CONFIDENCE, *columns.CONTEXT, *_TEXTS, *_NUMBERS, "error"}
+    return set(map(plain_name, table.names)) <= known and not _says_alike(table, column, answer)
+
+
+def _says_alike(table: Table, column: str, other: str) -> bool:
+    return table.text[column].drop_nulls().is_in(table.text[other].implode()).all()
 
 
 def _answers(table: Table, classifier: pl.Series | str, **sources: str | None) -> pl.DataFrame:
@@ -60,9 +75,12 @@ def _answers(table: Table, classifier: pl.Series | str, **sources: str | None) -
 
 
 def _long(table: Table, classifier: str) -> Log:
+    columns.required(table, "label, score or probabilities", _ANSWERS)
     ids = columns.ids_in(table, columns.required(table, "id", columns.ID))
     if (nameless := table.text[classifier].is_null()).any():
-        raise table.error(nameless.arg_true()[0], f"there is no {classifier}")
+        raise table.error(
+            nameless.arg_true()[0], f"there is no {classifier}; each row must be a vote"
+        )
     label, truth = table.find(*columns.LABEL[1:]), table.find(*columns.TRUTH)
     if label and table.find("label") and plain_name(label).startswith(("pred", "y_pred")):
         truth = truth or table.find("label")  # Beside a prediction, the label is the truth.
@@ -106,6 +124,7 @@ class _Wide:
         companions = self._companions(others)
         taken = {source for each in companions.values() for source in each.values()}
         candidates = [name for name in others if name not in taken]
+        ids = self._ids(id_column)
         voters = self._voters(candidates, truth, declared)
         if left_out := [n for n in table.names if n not in {*voters, *spoken_for, *taken}]:
             self.notes.append(f"Columns not taken for classifiers: {listed(left_out)}.")
@@ -120,22 +139,26 @@ class _Wide:
             part = _answers(table, name, **{**companions.get(name, {}), field: name})
             parts.append(part.filter(pl.col(field).is_not_null()))
         answers = pl.concat(parts).sort("row", maintain_order=True)
-        return Log(table, self._ids(id_column), answers, truth)
+        return Log(table, ids, answers, truth)
 
     def _ids(self, column: str | None) -> pl.Series:
         if column:
-            return columns.ids_in(self.table, column)
+            ids = columns.ids_in(self.table, column)
+            if 2 * ids.n_unique() <= len(ids) and not self.table.text.is_duplicated().all():
+                raise self.table.error(
+                    (~ids.is_first_distinct()).arg_true()[0],
+                    "the ids repeat; if a row is one vote, name the columns classifier and label",
+                )
+            return ids
         self.notes.append("No column is named id, so the rows are numbered from 1.")
         return pl.Series(np.arange(1, len(self.table) + 1)).cast(pl.String)
 
     def _first_if_distinct(self, declared: Collection[str]) -> str | None:
-        first = self.table.names[0]
-        cells = self.table.text[first]
-        if plain_name(first) in declared or self._holds_scores(first) or cells.has_nulls():
+        table, first = self.table, self.table.names[0]
+        distinct = table.text[first].drop_nulls().n_unique() == len(table)
+        if not distinct or plain_name(first) in declared or self._holds_scores(first):
             return None
-        if cells.n_unique() > _FEW_VALUES and cells.is_duplicated().mean() > 0.9:  # type: ignore[operator]
-            return None
-        if cells.n_unique() < len(cells) and not plain_name(first).endswith("_id"):
+        if any(_says_alike(table, first, other) for other in table.names[1:2]):
             return None
         self.notes.append(f"The column {first!r} is taken for the id.")
         return first

@@ -6,7 +6,12 @@ import polars as pl
 
 from consensor.replay import columns
 from consensor.replay.answers import answers_of
-from consensor.replay.classes import infer_classes, scores_are_confidences, without_placeholders
+from consensor.replay.classes import (
+    infer_classes,
+    scores_are_confidences,
+    without_placeholders,
+    without_slips,
+)
 from consensor.replay.columns import listed, looked_up
 from consensor.replay.layouts import Log, log_of
 from consensor.replay.pipeline import Config, infer_classifiers, priced, respelled
@@ -42,11 +47,9 @@ def load_recording(
     ids = log.ids.unique(maintain_order=True)
     instance = log.ids.cast(pl.Enum(ids)).to_physical().cast(pl.Int64)
     answers = _named_answers(log, declared, notes)
-    real = given.classes or _distinct(rows.frame["label"]) or None
-    answers = answers.with_columns(
-        instance=instance.gather(answers["row"]),
-        label=without_placeholders(answers["label"], real, notes),
-    )
+    real = given.classes or _distinct(rows.frame["label"])
+    labels = without_slips(without_placeholders(answers["label"], real, notes), real, notes)
+    answers = answers.with_columns(instance=instance.gather(answers["row"]), label=labels)
     settings = _settings(given, log, answers, rows, notes)
     settings = priced(settings, read_prices(costs) if costs else None, answers, notes)
     ensemble = plan_of(settings).ensemble

@@ -58,7 +58,7 @@ class TruthRows:
         sources = {"label": label, "concepts": table.find("concepts") if concepts else None}
         sources |= {f"concept {k}": table.find(plain_name(name)) for k, name in enumerate(concepts)}
         cells = {
-            field: without_placeholders(table.text[source], real or None, notes)
+            field: without_placeholders(table.text[source], real, notes)
             if source
             else pl.repeat(None, len(table), dtype=pl.String, eager=True)
             for field, source in sources.items()

@@ -1,6 +1,7 @@
 """A page's words and tables, for a terminal."""
 
 import re
+import sys
 
 from rich import box
 from rich.console import Console
@@ -34,5 +35,6 @@ def _grid(table: Table) -> Grid:
 
 
 def _text(words: str, style: str = "") -> Text:
-    """Users' names are neither markup nor escape sequences."""
-    return Text(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", words), style)
+    """Users' names are neither markup nor escape sequences, and may be foreign to the terminal."""
+    printable = words.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding)
+    return Text(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", printable), style)

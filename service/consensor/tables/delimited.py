@@ -6,7 +6,6 @@ import re
 from array import array
 from collections import Counter
 from collections.abc import Collection, Sequence
-from functools import partial
 from itertools import accumulate, chain, islice
 from typing import Final
 
@@ -35,13 +34,13 @@ def read_delimited(source: str, text: str, expected: Collection[str]) -> Table:
     samples = {separator: _sample(text, separator) for separator in _SEPARATORS}
     separator = max(samples, key=lambda each: _fit(samples[each], expected))
     reader = _Reader(source, text, separator)
-    rows, lines = reader.take(_header_place(samples[separator], expected) + 1)
+    rows, above = reader.take(_header_place(samples[separator], expected) + 1)
     header = [name.strip() for name in rows[-1]] if rows else []
     names = [name or f"column {place}" for place, name in enumerate(header, 1)]
     if len(names) > _COLUMNS:
         raise UserError(f"{source} has {len(names):,} columns; the limit is {_COLUMNS:,}")
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise UserError(f"{source}, line {lines[-1]}: two columns are named {repeated[0]!r}")
+        raise UserError(f"{source}, line {above[-1]}: two columns are named {repeated[0]!r}")
     if not any(header):
         return Table(source, pl.DataFrame(), np.zeros(0, int), list, is_text=True)
 
@@ -52,8 +51,8 @@ def read_delimited(source: str, text: str, expected: Collection[str]) -> Table:
     kept = frame.select(filled & ~pl.all_horizontal(again)).to_series()
     used = [x for x, given in zip(frame, header, strict=True) if given or x.count()]
     body = pl.DataFrame(used).filter(kept)
-    typed = partial(body.iter_rows, named=True)
-    return Table(source, body, starts[kept.to_numpy()], typed, is_text=True)
+    lines = starts[kept.to_numpy()]
+    return Table(source, body, lines, lambda: body.iter_rows(named=True), is_text=True)
 
 
 def _sample(text: str, separator: str) -> list[list[str]]:

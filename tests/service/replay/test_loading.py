@@ -18,6 +18,7 @@ def votes(desk, text, options=""):
     [
         LONG,
         "Model;Item ID;Prediction\na;1.0;ham\nb;1;SPAM\na;2;spam\na;3;ham\nB;2;spam\nb;3;NA\n",
+        LONG.replace("2,b,spam", "2,b,Spam.").replace("3,a,ham", "3,a,\uff48am"),
         LONG + "1,a,spam\n3,b,\n",
         "id,a,b\n1,ham,spam\n2,spam,spam\n3,ham,\n",
         ",id,text,a,b\n0,1,Hi,ham,spam\n1,2,Buy,spam,spam\n2,3,Lunch?,ham,nan\n",
@@ -48,6 +49,11 @@ def test_a_truth_column_scores_and_never_votes(desk, name):
     assert list(summary["calls"]) == ["a", "b"]
     assert (summary["scored"], summary["accuracy"]) == (3, pytest.approx(2 / 3))
     assert f"The column {name!r} is taken for the truth." in summary["notes"]
+
+
+def test_a_wide_file_may_have_a_classifier_named_model(desk):
+    recording = load_recording(desk.sheet(model="xyx", rules="xyy", label="xyy"))
+    assert recording.ensemble.names == ("model", "rules")
 
 
 def test_a_column_that_is_always_right_is_pointed_out(desk):
@@ -122,6 +128,7 @@ def test_prices_are_by_classifier_or_by_variant(desk):
         ("", "", "there are no predictions"),
         ("", "id,classifier,label\n1,a,x\n,a,y\n", "line 3: there is no id"),
         ("", "id,classifier,label\n1.23457E+15,a,x\n", "line 2: a spreadsheet has rounded"),
+        ("", "id,who,label\n1,a,x\n1,b,y\n", "line 3: the ids repeat"),
         ("", "id,classifier,outcome\n1,a,x\n", "no column is named label"),
         ("", "id,classifier,label,confidence\n1,a,x,85\n", "line 2: confidence '85' is not"),
         ("", '{"id":1,"model":"a","probabilities":{"x":-1,"y":1}}', "line 1: a probability is"),
