@@ -37,7 +37,8 @@ class Budget:
     """
 
     def __init__(self, statistics: Statistics, cap: float) -> None:
-        self.cap = cap
+        self.cap, self._statistics = cap, statistics
+        self._merges, self._merged_at, self._between_merges = 0, 0, 0
         self._account = statistics.tally("budget", ("allowed", "paid"), half_life=HALF_LIFE)
 
     def record(self, costs: Floats) -> None:
@@ -50,7 +51,8 @@ class Budget:
             return 0.0
         allowed, paid = self._account.total().tolist()
         credit = allowed - paid + pending
-        horizon = max(min(allowed / self.cap / 3, LONGEST_HORIZON), SHORTEST_HORIZON, in_flight)
+        patience = min(max(allowed / self.cap / 3, SHORTEST_HORIZON), LONGEST_HORIZON)
+        horizon = max(patience, in_flight, self._blind_spell())
         owed = min(max(-credit / self.overdraft(), 0), 1)
         pace = self.cap * (1 - BRAKE * owed**2) + credit / horizon
         return float(min(max(pace, 0.0), HIGHEST_PACE * self.cap))
@@ -62,3 +64,15 @@ class Budget:
 
     def overdraft(self) -> float:
         return OVERDRAFT * max(float(self._account.total()[0]), 1000 * self.cap)
+
+    def _blind_spell(self) -> int:
+        """How many instances passed between the last two merges.
+
+        Every worker sees the same credit. Were each to spend it within that spell, it would be
+        spent several times over, and the account would swing ever wider.
+        """
+        statistics = self._statistics
+        if statistics.merges != self._merges:
+            self._between_merges = statistics.instances - self._merged_at
+            self._merges, self._merged_at = statistics.merges, statistics.instances
+        return self._between_merges

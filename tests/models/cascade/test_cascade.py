@@ -110,10 +110,10 @@ def test_it_learns_from_poorer_feedback(feedback):
 
 def test_it_finds_the_good_classifier_of_a_large_panel():
     twelve = ensemble(*(priced(f"m{m}", 1 + m / 10) for m in range(12)), classes=2, budget=2.5)
-    world = World.of(twelve, [0.95 if m == 9 else 0.65 for m in range(12)], 2000)
+    world = World.of(twelve, [0.95 if m == 9 else 0.65 for m in range(12)], 1200)
     world.confidence[:] = np.nan
-    run = Run(world).play(Cascade(twelve), batches=(50,))
-    assert run.asked[-500:, 9].mean() > 0.7
+    run = Run(world).play(Cascade(twelve), batches=(60,))
+    assert run.asked[-300:, 9].mean() > 0.7
 
 
 def test_it_drops_a_classifier_that_turns_random():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from consensor_models.arrays import NONE
+from consensor_models.learners.budget import Budget
 from consensor_models.learners.cascade import mixture
 from consensor_models.learners.cascade.evidence import Model
 from consensor_models.learners.cascade.lineup import Lineup, Terms
@@ -11,6 +12,7 @@ from consensor_models.learners.cascade.mixture import Mixture, Panel
 from consensor_models.learners.cascade.plan import Plan
 from consensor_models.learners.cascade.sources import Sources
 from consensor_models.learners.cascade.trial import Trial
+from consensor_models.statistics import Statistics
 from tests.models.cascade.world import ensemble, priced
 
 
@@ -56,3 +58,18 @@ def test_a_plan_looks_past_an_answer_that_alone_changes_nothing():
     plan = Plan(trial, sources, lineup, Terms.of(trio, np.ones(3)))
     disagree = 2 * right * (1 - right)
     assert plan.spend == pytest.approx([1, 2 + disagree], abs=0.02)
+
+
+def test_busy_workers_that_share_a_budget_spend_evenly():
+    parties = [Statistics() for _ in range(4)]
+    budgets, paces = [Budget(party, cap=1.0) for party in parties], []
+    for _ in range(12):
+        for party, budget in zip(parties, budgets, strict=True):
+            for _ in range(10):
+                paces.append(1.02 * budget.allowance())
+                party.count(instances=1000)
+                budget.record(np.full(1000, paces[-1]))
+        shares = [party.share() for party in parties]
+        for party, own in zip(parties, shares, strict=True):
+            party.set_others(share for share in shares if share is not own)
+    assert paces[-100:] == pytest.approx([1] * 100, abs=0.02)

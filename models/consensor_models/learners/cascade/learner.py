@@ -7,13 +7,13 @@ import numpy as np
 
 from consensor_models.aggregators.auto import Auto
 from consensor_models.aggregators.base import Aggregator
+from consensor_models.aggregators.numerics import normalised
 from consensor_models.arrays import NONE, Bools, Floats, Ints, Keys
 from consensor_models.draws import uniforms
 from consensor_models.ensemble import Ensemble
 from consensor_models.learners.base import Calls, Choice, Instances, Learner, Rewards
 from consensor_models.learners.cascade.evidence import Evidence
 from consensor_models.learners.cascade.ledger import Ledger
-from consensor_models.learners.cascade.mixture import normalised
 from consensor_models.learners.cascade.plan import Height
 from consensor_models.learners.cascade.sources import Sources
 from consensor_models.learners.cascade.strategy import Strategy
@@ -95,7 +95,7 @@ class Cascade(Learner):
         own = self._current().model.posterior(calls.votes)
         if not any(isinstance(aggregator, Auto) for aggregator in self.aggregators):
             return own
-        return normalised(np.sqrt(own * probabilities), 1)
+        return normalised(np.sqrt(own * probabilities))
 
     def best_chain(self) -> Ints:
         """The first step that most instances now take."""

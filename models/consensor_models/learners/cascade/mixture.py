@@ -16,6 +16,7 @@ from typing import Final
 import numpy as np
 from scipy.sparse import csr_array
 
+from consensor_models.aggregators.numerics import row_maxima
 from consensor_models.arrays import Bools, Floats, Ints
 
 EASE: Final = np.array([2.3, 1.1, 0.1, -0.8, -2.0])
@@ -66,7 +67,7 @@ class Mixture:
     def likelihood(self, heard: csr_array) -> Floats:
         """(instances, kinds), each row up to a factor. `heard` comes from `indicators`."""
         logs: Floats = heard @ self._log_answers
-        logs -= logs.max(axis=1, keepdims=True)
+        logs -= row_maxima(logs)[:, None]
         return np.exp(logs, out=logs)
 
     def posterior(self, outcomes: Ints) -> Floats:
