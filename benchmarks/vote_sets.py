@@ -52,6 +52,26 @@ def credit(probabilities, truth):
     return best[np.arange(len(truth)), truth] / best.sum(axis=1)
 
 
+def stream(aggregator, votes, truth=None, *, rate=0.0, delay=200, seed=0, largest_round=300):
+    """Each instance's probabilities as it closes, in rounds that grow from one instance.
+
+    A share `rate` of the truths comes back, `delay` instances late.
+    """
+    fed = np.zeros(0, dtype=int)
+    if rate:
+        fed = np.flatnonzero((np.random.default_rng(seed).random(len(truth)) < rate) & (truth >= 0))
+    start, answers = 0, []
+    while start < len(votes):
+        due, fed = np.split(fed, [np.searchsorted(fed, start - delay)])
+        if len(due):
+            aggregator.learn(votes[due], truth[due], keys=due.astype(np.uint64))
+        batch = votes[start : start + min(1 + start // 20, largest_round)]
+        aggregator.observe(batch)
+        answers.append(aggregator.predict(batch).probabilities)
+        start += len(batch)
+    return np.concatenate(answers)
+
+
 def names(data):
     """The vote sets in a data folder."""
     return sorted(path.parent.name for path in Path(data).glob("*/votes.csv"))

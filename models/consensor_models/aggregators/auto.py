@@ -1,5 +1,7 @@
 """The default aggregator."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from consensor_models.aggregators.base import Aggregator, Belief
@@ -16,6 +18,12 @@ from consensor_models.votes import Votes
 
 BLOCK_ROWS = 4_096
 """Rows handled at once: enough to spread a call's fixed cost, few enough to stay in cache."""
+
+
+class _Block(NamedTuple):
+    ballots: Ballots
+    logits: Floats
+    """Before any correction."""
 
 
 class Auto(Aggregator):
@@ -47,42 +55,56 @@ class Auto(Aggregator):
         self._reliability = Reliability(self._groups, self.statistics)
         self._correction = Correction(self._groups, self.statistics, self._reliability)
         self._schedule = Schedule(self.statistics, growth=0.1, longest_gap=500)
+        self._observed: tuple[Votes, list[_Block]] | None = None
 
     def predict(self, votes: Votes) -> Belief:
-        self._refresh()
+        observed, self._observed = self._observed, None
+        # The batch that was just observed need not be read and weighed a second time.
+        blocks = observed[1] if observed and observed[0] is votes else self._blocks(votes)
         self._correction.refresh()
-        probabilities = np.empty((len(votes), self._groups.classes))
-        for start in range(0, len(votes), BLOCK_ROWS):
-            block = slice(start, start + BLOCK_ROWS)
-            probabilities[block] = self._probabilities(votes[block])
+        parts = [self._probabilities(block) for block in blocks]
+        probabilities = np.concatenate([np.empty((0, self._groups.classes)), *parts])
         return Belief(probabilities, self._imputed(votes, probabilities))
 
     def _observe(self, votes: Votes) -> None:
-        start = 0
-        while start < len(votes):
+        self._refresh()
+        rest = votes
+        # Early rows go in small pieces, so that the later ones get better soft labels.
+        while (piece := self._reliability.instances // 8 + 4) < min(len(rest), BLOCK_ROWS):
+            self._count(rest[:piece])
             self._refresh()
-            # Early rows go in small blocks, so that the later ones get better soft labels.
-            rows = min(int(self._reliability.instances / 8) + 4, BLOCK_ROWS)
-            block = votes[start : start + rows]
-            self._reliability.observe(Ballots(self._groups, Digest.of(block)))
-            self._schedule.add(len(block))
-            start += rows
+            rest = rest[piece:]
+        self._observed = rest, self._count(rest)
 
     def _learn(self, votes: Votes, truth: Ints, weight: Floats, keys: Keys) -> None:
-        self._correction.learn(Digest.of(votes), truth, weight, keys)
+        if len(votes):
+            self._correction.learn(Digest.of(votes), truth, weight, keys)
+
+    def _count(self, votes: Votes) -> list[_Block]:
+        blocks = self._blocks(votes)
+        for block in blocks:
+            self._reliability.observe(*block)
+        self._schedule.add(len(votes))
+        return blocks
+
+    def _blocks(self, votes: Votes) -> list[_Block]:
+        self._refresh()
+        starts = range(0, len(votes), BLOCK_ROWS)
+        parts = [votes] if len(starts) == 1 else [votes[at : at + BLOCK_ROWS] for at in starts]
+        ballots = (Ballots(self._groups, Digest.of(part)) for part in parts)
+        return [_Block(each, self._reliability.logits(each)) for each in ballots]
 
     def _refresh(self) -> None:
         if self._schedule.due:
             self._reliability.fit()
-            self._schedule.fitted(int(self._reliability.instances))
+            self._schedule.fitted(self._reliability.instances)
 
-    def _probabilities(self, votes: Votes) -> Floats:
-        ballots = Ballots(self._groups, Digest.of(votes))
-        probabilities = softmax(self._correction.logits(ballots, self._reliability.logits(ballots)))
-        if not ballots.turnout.all():
+    def _probabilities(self, block: _Block) -> Floats:
+        probabilities = softmax(self._correction.logits(*block))
+        if not block.ballots.turnout.all():
             guessed = self._groups.classes * self._reliability.class_shares
             shares = normalised(self._correction.lessons.class_counts + guessed)
-            probabilities[ballots.turnout == 0] = shares
+            probabilities[block.ballots.turnout == 0] = shares
         return probabilities
 
     def _imputed(self, votes: Votes, probabilities: Floats) -> Ints:

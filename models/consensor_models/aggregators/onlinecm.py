@@ -14,6 +14,7 @@ from consensor_models.statistics import Statistics
 from consensor_models.votes import Votes
 
 BLOCK_CELLS = 2**18
+MOST_GROUPS = 4_096
 RIDGE = 1e-9
 
 
@@ -47,9 +48,14 @@ class OnlineCM(Aggregator):
             raise ValueError(f"alpha must be a positive number, not {alpha}")
         self._alpha, self._impute = alpha, impute
         self._groups = groups = Groups(ensemble)
+        if len(groups) > MOST_GROUPS:
+            raise ValueError(
+                f"onlinecm links every pair of {len(groups):,} groups (variants times their "
+                f'outputs) and takes at most {MOST_GROUPS:,}: use aggregator = "auto"'
+            )
         self._together = self.statistics.tally("onlinecm.together", groups.names, groups.names)
         self._schedule = Schedule(self.statistics, growth=0.25, longest_gap=50_000)
-        self._block = max(BLOCK_CELLS // len(groups), 256)
+        self._block = max(BLOCK_CELLS // len(groups), 1024)
         self._q = self._emissions = groups.labels
         self._class_shares = normalised(np.ones(groups.classes))
 
@@ -67,7 +73,7 @@ class OnlineCM(Aggregator):
             block = slice(start, start + self._block)
             members, imputed[block] = self._completed(votes[block])
             probabilities[block] = members @ self._q
-        probabilities[~votes.present.any(axis=1)] = self._class_shares
+        probabilities[probabilities @ np.ones(self._groups.classes) == 0] = self._class_shares
         return Belief(normalised(probabilities), imputed if self._impute else None)
 
     def _observe(self, votes: Votes) -> None:
@@ -77,12 +83,19 @@ class OnlineCM(Aggregator):
                 self._fit()
             block = votes[start : start + min(self._block, self._schedule.room)]
             members, _ = self._completed(block)
-            used = np.flatnonzero(members.any(axis=0))
-            scaled = members[:, used]
-            scaled /= np.sqrt(scaled.sum(axis=1, keepdims=True) + TINY)
-            self._together.add(scaled.T @ scaled, at=np.ix_(used, used))
+            self._link(members)
             self._schedule.add(len(block))
             start += len(block)
+
+    def _link(self, members: Floats) -> None:
+        """Add these rows of A to G, touching only the groups that they are in."""
+        used = np.flatnonzero(np.ones(len(members)) @ members)
+        scaled = members / np.sqrt(members @ np.ones(members.shape[1]) + TINY)[:, None]
+        if 2 * len(used) > len(self._groups):
+            self._together.add(scaled.T @ scaled)
+        else:
+            scaled = scaled[:, used]
+            self._together.add(scaled.T @ scaled, at=np.ix_(used, used))
 
     def _completed(self, votes: Votes) -> tuple[Floats, Ints]:
         """The rows of A with missing votes filled in, and the likeliest value of each."""
@@ -91,8 +104,8 @@ class OnlineCM(Aggregator):
         missing = votes.expected & ~votes.present
         if not (self._impute and missing.any()):
             return members, imputed
-        missing &= votes.present.any(axis=1, keepdims=True)
-        rows = np.flatnonzero(missing.any(axis=1))
+        rows = np.unique(np.flatnonzero(missing) // missing.shape[1])
+        rows = rows[(votes.label[rows] >= 0).any(axis=1)]
         likely = normalised(members[rows] @ self._q) @ self._emissions.T
         sources = self._groups.sources(votes.variant[rows])
         first, widths = self._groups.first_group[sources], self._groups.outputs[sources]

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from consensor_models.aggregators.groups import Groups
-from consensor_models.aggregators.numerics import TINY, sums
+from consensor_models.aggregators.numerics import TINY
 from consensor_models.arrays import NONE, Bools, Floats, Ints
 from consensor_models.columns import Column
 from consensor_models.ensemble import Ensemble
@@ -97,16 +97,23 @@ class Ballots:
             (np.ones(len(cells)), group, bounds), shape=(instances, len(groups))
         )
         """(instances, groups)."""
-        named = groups.anchored[group] if groups.ensemble.clusterer.any() else slice(None)
-        self._cells, self.row, self.label = cells[named], row[named], label[named]
-        self.source, self.group = source[named], group[named]
-        self.slot: Ints = self.row * groups.classes + self.label
+        self.voters = self.turnout
+        """How many of them name a class."""
+        if groups.ensemble.clusterer.any():
+            named = groups.anchored[group]
+            cells, row, label, source, group = (
+                a[named] for a in (cells, row, label, source, group)
+            )
+            self.voters = np.bincount(row, minlength=instances)
+        self._cells, self.row, self.source, self.group = cells, row, source, group
+        self.slot: Ints = row * groups.classes + label
         """Where each vote points in a flattened (instances, classes) array."""
 
     @cached_property
-    def counts(self) -> Floats:
-        """(instances, classes): how many votes each class has."""
-        return self.spread(np.ones(len(self.slot)))
+    def unanimous(self) -> Ints:
+        """The slots that have all of their instance's votes."""
+        counts = np.bincount(self.slot).take(self.slot)
+        return self.slot[counts == self.voters.take(self.row)]
 
     @cached_property
     def confident(self) -> "Confident | None":
@@ -129,11 +136,6 @@ class Ballots:
         known = np.flatnonzero(second >= 0)
         slot = self.row[known] * self.shape[1] + second[known]
         return self.source[known], slot, digest.runner_up_share.take(self._cells[known])
-
-    def spread(self, amounts: Floats, slot: Ints | None = None) -> Floats:
-        """(instances, classes): add up an amount for each vote at the class that it names."""
-        size = self.shape[0] * self.shape[1]
-        return sums(self.slot if slot is None else slot, amounts, size).reshape(self.shape)
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,4 @@ def latest_changes(hits: Floats, tries: Floats) -> Ints:
 
 def _log_likelihood(hits: Floats, tries: Floats) -> Floats:
     misses = np.maximum(tries - hits, 0)
-    return np.asarray(
-        xlogy(hits, hits / (tries + TINY)) + xlogy(misses, misses / (tries + TINY))
-    )
+    return np.asarray(xlogy(hits, hits / (tries + TINY)) + xlogy(misses, misses / (tries + TINY)))

@@ -18,7 +18,6 @@ LONGEST_GAP = 10_000
 MOST_STEPS = 4
 SPARE_FITS, LABELS_PER_SPARE_FIT = 12, 1_000
 THINNED_ROWS, THINNED_WEIGHT = 1_000, 0.3
-ALWAYS = False
 
 
 class Correction:
@@ -38,12 +37,10 @@ class Correction:
         self._steps_left = 0
         self._fitted_rewards = self._fitted_instances = self._steady_rows = self._retracted = 0
         self._spare_fits = float(SPARE_FITS)
-        self._surprised = False
 
     def learn(self, digest: Digest, truth: Ints, weight: Floats, keys: Keys) -> None:
         self.lessons.add(digest, truth, weight, keys)
-        self._surprised = self._surprised or self.lessons.surprised
-        if self._statistics._clock.retracting:
+        if self._statistics.retracting:
             self._retracted += len(truth)
 
     def refresh(self) -> None:
@@ -67,7 +64,7 @@ class Correction:
         news = abs(statistics.rewards - self._fitted_rewards) + self._retracted
         outgrown = self._scales is not None and statistics.instances > 2 * self._fitted_instances
         due = outgrown or news > min(GROWTH * self._fitted_rewards, LONGEST_GAP)
-        early = self._surprised or news > max(2 * GROWTH * self._steady_rows, 30)
+        early = self.lessons.surprised or news > max(2 * GROWTH * self._steady_rows, 30)
         spare = min(self._spare_fits + news / LABELS_PER_SPARE_FIT, SPARE_FITS)
         if due or (early and spare >= 1):
             self._spare_fits = spare - (not due)
@@ -77,13 +74,13 @@ class Correction:
     def _pose(self) -> None:
         self._fitted_rewards = self._statistics.rewards
         self._fitted_instances = self._statistics.instances
-        self._retracted, self._surprised = 0, False
+        self._retracted = 0
         if (sample := self.lessons.sample()) is None:
             self._scales = self._problem = None
             return
         changed = sample.steady_rows < len(sample.truth)
         self._steady_rows = sample.steady_rows if changed else 10 * LONGEST_GAP
-        if ALWAYS or self._groups.ensemble.optional.any():
+        if self._groups.ensemble.optional.any():
             sample = _with_thinned_copies(sample)
         ballots = Ballots(self._groups, sample.digest)
         self._scales = Scales.of(ballots, len(self._groups.source_names))

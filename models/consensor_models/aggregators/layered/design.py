@@ -22,8 +22,6 @@ from consensor_models.arrays import Floats, Ints
 
 TURNOUT_BANDS = np.array([0, 0, 1, 2, 3, 3, 3, 3, 4])
 BANDS = int(TURNOUT_BANDS.max()) + 1
-SD = dict(sharp=0.5, sharp_b=0.1, bias=.7, bias_b=0.2, t=0.3, t_s=0.7, t_b=0.2, t_bs=0.2,
-          c=0.3, c_s=0.3, c_g=0.2, c_bs=0.2, r=0.5, r_s=0.3, table=0.7)
 
 
 class Family(NamedTuple):
@@ -63,24 +61,24 @@ class Layout:
         band = np.arange(BANDS)[:, None]
         band_and_source = band * len(self.groups.source_names) + source
         families = [
-            Family(self.table, self.table, SD["table"]),
-            Family(self.sharpness, 0, SD["sharp"]),
-            Family(self.sharpness, band[:, 0], SD["sharp_b"]),
-            Family(self.bias, np.arange(self.groups.classes), SD["bias"]),
-            Family(self.bias, self.bias - self.bias.min(), SD["bias_b"]),
-            Family(self.trust, 0, SD["t"]),
-            Family(self.trust, source, SD["t_s"]),
-            Family(self.trust, band, SD["t_b"]),
-            Family(self.trust, band_and_source, SD["t_bs"]),
+            Family(self.table, self.table, 0.35),
+            Family(self.sharpness, 0, 0.5),
+            Family(self.sharpness, band[:, 0], 0.1),
+            Family(self.bias, np.arange(self.groups.classes), 0.7),
+            Family(self.bias, self.bias - self.bias.min(), 0.2),
+            Family(self.trust, 0, 0.3),
+            Family(self.trust, source, 0.7),
+            Family(self.trust, band, 0.2),
+            Family(self.trust, band_and_source, 0.2),
         ]
         for slopes, runner_up in zip(self.slopes, self.runner_up, strict=True):
             families += [
-                Family(slopes, 0, SD["c"]),
-                Family(slopes, source, SD["c_s"]),
-                Family(slopes, group, SD["c_g"]),
-                Family(slopes, band_and_source, SD["c_bs"]),
-                Family(runner_up, 0, SD["r"]),
-                Family(runner_up, np.arange(len(runner_up)), SD["r_s"]),
+                Family(slopes, 0, 0.3),
+                Family(slopes, source, 0.3),
+                Family(slopes, group, 0.2),
+                Family(slopes, band_and_source, 0.2),
+                Family(runner_up, 0, 0.5),
+                Family(runner_up, np.arange(len(runner_up)), 0.3),
             ]
         return families
 

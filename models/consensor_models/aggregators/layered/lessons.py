@@ -16,6 +16,7 @@ MOST_ROWS, FEWEST_ROWS = 6_000, 1_500
 MOST_VOTES = 120_000
 RARE = 0.2
 """A class is rare below this part of an even share."""
+HEAVIEST = 1e9
 WATCHED_ROWS = 200
 ALARMING = 10.0
 
@@ -54,34 +55,33 @@ class Lessons:
         self._truths = statistics.tally("auto.truths", classes, half_life=50_000, per="rewards")
         self._statistics = statistics
         self._fitted = self._watched = np.zeros((2, len(groups.source_names) + groups.classes))
+        self._unwatched: list[Rows] = []
+        self.surprised = False
+        """The rows added lately are unlike those of the last sample."""
 
     @property
     def class_counts(self) -> Floats:
         return self._truths.total()
 
-    @property
-    def surprised(self) -> bool:
-        """The rows added lately are unlike those of the last sample."""
-        return bool(changes.contrast(*self._watched, *self._fitted).max() > ALARMING)
-
     def add(self, digest: Digest, truth: Ints, weight: Floats, keys: Keys) -> None:
         classes = self._groups.classes
         counted = sums(truth, None, classes)
         self._truths.add(counted)
-        rows = digest.arrays() | {"truth": truth[:, None], "weight": weight}
+        rows = digest.arrays() | {"truth": truth[:, None], "weight": weight.clip(0, HEAVIEST)}
         self._latest.add(keys, **rows)
         rare = (normalised(self._truths.total()) < RARE / classes)[truth]
         # A class may have been rare when the lesson that is now taken back was given.
-        if self._statistics._clock.retracting:
+        if self._statistics.retracting:
             rare = np.isin(keys, self._rare.rows()["key"]) | rare
         if rare.any():
             self._rare.add(keys[rare], **{name: column[rare] for name, column in rows.items()})
-        last = slice(-WATCHED_ROWS, None)
-        fresh = self._rates(digest[last], truth[last], np.zeros(1, dtype=int))[:, 0]
-        self._watched = self._watched * max(1 - len(truth) / WATCHED_ROWS, 0) + fresh
+        self._unwatched.append(rows)
+        if sum(len(part["truth"]) for part in self._unwatched) >= WATCHED_ROWS // 4:
+            self._watch()
 
     def sample(self) -> Sample | None:
         """What is kept, less the votes that a source cast before its accuracy changed."""
+        self._unwatched, self.surprised = [], False
         latest, rare = _known(self._latest.rows()), _known(self._rare.rows())
         if not len(latest["key"]):
             return None
@@ -90,7 +90,7 @@ class Lessons:
         digest, truth, extra = Digest.stored(rows), rows["truth"][:, 0].astype(int), older.sum()
 
         starts = changes.spans(len(truth) - extra)
-        rates = self._rates(digest[extra:], truth[extra:], starts)
+        rates = self._rates(digest.label[extra:], digest.variant[extra:], truth[extra:], starts)
         began = changes.latest_changes(*rates)
         self._fitted = (rates * (np.arange(len(starts))[:, None] >= began)).sum(axis=1)
         self._watched = np.zeros_like(self._fitted)
@@ -101,14 +101,25 @@ class Lessons:
         offset = self._offset(truth, extra, since[sources:].max())
         return Sample(digest.only(holds), truth, weight, offset, len(truth) - since.max())
 
-    def _rates(self, digest: Digest, truth: Ints, starts: Ints) -> Floats:
+    def _watch(self) -> None:
+        """Compare the latest rows with the last sample: far cheaper than drawing a new one."""
+        label, variant, truth = (
+            np.concatenate([part[name] for part in self._unwatched])[-WATCHED_ROWS:]
+            for name in ("label", "variant", "truth")
+        )
+        fresh = self._rates(label, variant, truth[:, 0], np.zeros(1, dtype=int))[:, 0]
+        self._watched = self._watched * (1 - len(truth) / WATCHED_ROWS) + fresh
+        self._unwatched = []
+        self.surprised |= bool(changes.contrast(*self._watched, *self._fitted).max() > ALARMING)
+
+    def _rates(self, label: Ints, variant: Ints, truth: Ints, starts: Ints) -> Floats:
         """(hits and tries, spans, rates): each source's accuracy, then each class's share."""
         sources, classes = len(self._groups.source_names), self._groups.classes
         width = sources + classes
         span = width * (np.searchsorted(starts, np.arange(len(truth)), side="right") - 1)
-        voted: Bools = (digest.label >= 0) & ~self._groups.ensemble.clusterer
-        cell = (span[:, None] + self._groups.sources(digest.variant))[voted]
-        right = (digest.label == truth[:, None])[voted]
+        voted: Bools = (label >= 0) & ~self._groups.ensemble.clusterer
+        cell = (span[:, None] + self._groups.sources(variant))[voted]
+        right = (label == truth[:, None])[voted]
         size = len(starts) * width
         hits = sums(cell, right, size) + sums(span + sources + truth, None, size)
         rates = np.stack((hits, sums(cell, None, size))).reshape(2, -1, width)

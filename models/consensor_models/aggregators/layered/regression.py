@@ -14,7 +14,7 @@ MOST_PARAMETERS = 12_000
 WORK_PER_STEP = 40_000_000
 """In the units of `Design.work`."""
 FEWEST_PASSES, MOST_PASSES = 5, 24
-PRIOR_PARAMETERS = 4.0
+PRIOR_PARAMETERS = 3.0
 """How many parameters' worth of belief stands behind a family's starting spread."""
 SETTLED = 0.002
 """A step that gains less than this, in nats for each labelled row, is the last."""
@@ -73,7 +73,9 @@ class Regression:
     def step(self, problem: Problem) -> bool:
         """Go on from the last solution. True if another step would gain little."""
         layout = self._layout
-        curvature = layout.expansion.T @ problem.curvatures(problem.probabilities(self.coefficients))
+        curvature = layout.expansion.T @ problem.curvatures(
+            problem.probabilities(self.coefficients)
+        )
         free = _most_informed(curvature)
         family = layout.family[free]
         space = _Space(problem, layout.expansion[:, free], curvature[free], self._variances[family])

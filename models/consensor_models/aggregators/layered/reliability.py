@@ -4,7 +4,7 @@ import numpy as np
 
 from consensor_models.aggregators.groups import Groups
 from consensor_models.aggregators.layered.ballots import Ballots, Confident
-from consensor_models.aggregators.numerics import TINY, normalised, row_maxima, softmax, sums
+from consensor_models.aggregators.numerics import normalised, row_maxima, sums
 from consensor_models.arrays import Floats, Ints
 from consensor_models.statistics import Statistics
 
@@ -20,8 +20,6 @@ SYMMETRY = 0.1
 PRIOR_SLOPE = 0.5
 PRIOR_ERRORS = 5.0
 UNANIMOUS_MARGIN = 0.1
-PR = 1.0
-USE = 1.0
 
 
 class Reliability:
@@ -54,35 +52,31 @@ class Reliability:
     def fit(self) -> None:
         self._emissions = self._confusions()
         self._evidence = np.log(self._emissions)
-        self.instances = float(self._instances.total())
+        self.instances = int(self._instances.total())
         self.class_shares = normalised(self._classes.total() + PRIOR_VOTES)
-        self._log_prior = PR * np.log(self.class_shares)
+        self._log_prior = np.log(self.class_shares)
         self._slope, self._midpoint = self._discriminant()
 
     def logits(self, ballots: Ballots) -> Floats:
-        """The log posterior, up to a constant. It never overturns a unanimous vote."""
+        """The log posterior, with its top near 0. It never overturns a unanimous vote."""
         logits: Floats = ballots.members @ self._evidence
         logits += self._log_prior
         if stated := ballots.confident:
             lead = stated.log_odds - self._midpoint.take(stated.source)
-            logits += ballots.spread(lead * self._slope.take(stated.source), stated.slot)
-        best = row_maxima(logits)
-        logits -= best[:, None]
-        voters = np.bincount(ballots.row, minlength=len(best))
-        beaten = np.flatnonzero(ballots.counts.take(ballots.slot) == voters.take(ballots.row))
-        slots = ballots.slot[beaten]
-        logits.put(slots[logits.take(slots) < 0], UNANIMOUS_MARGIN)
+            np.add.at(logits.reshape(-1), stated.slot, lead * self._slope.take(stated.source))
+        logits -= row_maxima(logits)[:, None]
+        logits.put(ballots.unanimous[logits.take(ballots.unanimous) < 0], UNANIMOUS_MARGIN)
         return logits
 
-    def observe(self, ballots: Ballots) -> None:
-        soft = softmax(self.logits(ballots))
-        soft *= 1 - ANCHOR
-        voters = ballots.counts @ np.ones(self._groups.classes)
-        soft += ballots.counts * (ANCHOR / (voters + TINY))[:, None]
+    def observe(self, ballots: Ballots, logits: Floats) -> None:
+        """Count a batch, given its `logits`."""
+        soft = np.exp(logits)
+        soft *= ((1 - ANCHOR) / (soft @ np.ones(self._groups.classes)))[:, None]
+        np.add.at(soft.reshape(-1), ballots.slot, ANCHOR / ballots.voters.take(ballots.row))
         self._instances.add(np.array(len(soft)))
-        self._classes.add((voters > 0) @ soft)
+        self._classes.add((1.0 * (ballots.voters > 0)) @ soft)
         # A vote with nothing to compare it to says nothing about its source.
-        compared = (ballots.turnout > 1) & (voters > 0)
+        compared = (ballots.turnout > 1) & (ballots.voters > 0)
         soft[~compared] = 0
         confusions = ballots.members.T @ soft
         self._recent.add(confusions)
@@ -145,4 +139,4 @@ class Reliability:
         measured = np.maximum(when_right - when_wrong, 0) / variance
         prior = PRIOR_SLOPE / np.maximum(variance, 1) ** 0.5
         slope = (wrong * measured + PRIOR_ERRORS * prior) / (wrong + PRIOR_ERRORS)
-        return USE * slope, (when_right + when_wrong) / 2
+        return slope, (when_right + when_wrong) / 2
