@@ -1,6 +1,6 @@
 """What a cascade gains and saves against the best single model, on recorded priced predictions.
 
-python -m benchmarks.cascades DATA [--sets NAME ...] [--seeds 3] [--plot FILE.svg]
+python -m benchmarks.cascades DATA [--sets NAME ...] [--seeds 3] [--plots FOLDER]
 """
 
 import argparse
@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.output import print_table, save_plot
 from consensor.replay import Options, load_recording, replay
 from consensor.replay.scores import scores_of
 from consensor.report import Plot, Series
@@ -17,7 +18,30 @@ SHARES = (0.02, 0.05, 0.1, 0.2, 0.25, 0.3, 0.35, 0.4, 0.5, 0.6, 0.7, 0.8, 1.0)
 """Budgets, as shares of the best single model's price."""
 
 FEEDBACK_DELAY = 200
-STANDALONE = 'xmlns="http://www.w3.org/2000/svg" style="background: white"'
+HEADER = (
+    "Set (best single model)",
+    "Gain at half its price",
+    "Gain at its price",
+    "Saving",
+    "Saving, 10% labels",
+    "Calibration error",
+    "Most over the cap",
+)
+
+
+def recording_in(folder):
+    return load_recording(*(folder / f"{name}.csv" for name in ("votes", "truth", "costs")))
+
+
+def options_for(budget, rate, seed):
+    return Options(
+        learner="cascade",
+        budget=budget,
+        feedback_rate=rate,
+        feedback_delay=FEEDBACK_DELAY,
+        shuffle=True,
+        seed=seed,
+    )
 
 
 @dataclass(frozen=True)
@@ -38,8 +62,7 @@ class Frontier:
 
     def __init__(self, folder, seeds):
         self.name, self._seeds = folder.name, seeds
-        files = (folder / f"{name}.csv" for name in ("votes", "truth", "costs"))
-        self._recording = load_recording(*files)
+        self._recording = recording_in(folder)
         self.best = scores_of(replay(self._recording, Options(aggregator="majority"))).best_single
         self.points = {}
 
@@ -90,15 +113,7 @@ class Frontier:
 
     def _run(self, share, rate, seed):
         budget = share * self.best.mean_cost
-        options = Options(
-            learner="cascade",
-            budget=budget,
-            feedback_rate=rate,
-            feedback_delay=FEEDBACK_DELAY,
-            shuffle=True,
-            seed=seed,
-        )
-        result = replay(self._recording, options)
+        result = replay(self._recording, options_for(budget, rate, seed))
         scores, cost = scores_of(result), result.labels.cost
         ours, best = scores.consensus, scores.best_single
         so_far = cost.cumsum() / np.arange(1, len(cost) + 1)
@@ -111,17 +126,20 @@ class Frontier:
         )
 
 
-def print_table(frontiers):
+def print_results(frontiers):
     rows = {f"{f.name} ({f.best.name}, {f.best.accuracy:.3f})": f.row() for f in frontiers}
     if apis := [row for name, row in rows.items() if name.startswith("api-")]:
         rows["api-* mean"] = (*np.mean(apis, axis=0)[:-1], np.max(apis, axis=0)[-1])
-    print(
-        "\n| Set (best single model) | Gain at half its price | Gain at its price | Saving "
-        "| Saving, 10% labels | Calibration error | Most over the cap |\n|" + " --- |" * 7
+    formats = ("+.2f", "+.2f", ".1%", ".1%", ".3f", ".1%")
+    print_table(HEADER, [[name, *map(format, row, formats)] for name, row in rows.items()])
+
+
+def plot_of(frontiers):
+    return Plot(
+        "cost in the second half, % of the best single model's",
+        "points of accuracy above it",
+        [frontier.series() for frontier in frontiers],
     )
-    for name, row in rows.items():
-        formats = ("+.2f", "+.2f", ".1%", ".1%", ".3f", ".1%")
-        print("|", " | ".join([name, *map(format, row, formats)]), "|")
 
 
 def main():
@@ -129,18 +147,12 @@ def main():
     parser.add_argument("data", type=Path, help="a folder of sets, each with costs.csv")
     parser.add_argument("--sets", nargs="+", help="default: all that have prices")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--plot", type=Path)
+    parser.add_argument("--plots", type=Path)
     arguments = parser.parse_args()
     names = arguments.sets or sorted(p.parent.name for p in arguments.data.glob("*/costs.csv"))
     frontiers = [Frontier(arguments.data / name, arguments.seeds) for name in names]
-    print_table(frontiers)
-    if arguments.plot:
-        plot = Plot(
-            "cost in the second half, % of the best single model's",
-            "points of accuracy above it",
-            [frontier.series() for frontier in frontiers],
-        )
-        arguments.plot.write_text(plot.svg().replace("<svg", f"<svg {STANDALONE}", 1))
+    print_results(frontiers)
+    save_plot(plot_of(frontiers), arguments.plots, "cascades-frontier")
 
 
 if __name__ == "__main__":
