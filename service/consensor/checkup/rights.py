@@ -30,7 +30,7 @@ def _of_worker(settings: Settings) -> Iterator[Right]:
     yield from (Right("topic", name, _READ) for name in topics.inputs)
     yield from (Right("topic", name, _WRITE) for name in topics.outputs)
     for name in topics.internal:
-        trimming = ("Delete",) if name == topics.changelog else ()
+        trimming = ("Delete",) if name in topics.trimmed else ()
         yield Right("topic", name, _READ + _WRITE + trimming)
     yield Right("group", settings.name, _READ)
     yield Right("transactional-id", f"{settings.name}.*", _WRITE)

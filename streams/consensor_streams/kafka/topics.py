@@ -73,6 +73,11 @@ class Topics:
         return [self.events, self.changelog, self.statistics]
 
     @property
+    def trimmed(self) -> list[str]:
+        """Those that the shards trim, as only they know what is still needed."""
+        return [self.events, self.changelog]
+
+    @property
     def names(self) -> list[str]:
         return [*self.inputs, *self.outputs, *self.internal]
 
@@ -90,9 +95,10 @@ class Topics:
         if name == self.statistics:
             # The segment being written is never compacted, and a starting worker reads all of it.
             configuration |= {"cleanup.policy": "compact", "segment.ms": "600000"}
-        elif name == self.changelog:
-            # A shard trims its own, as only it knows what is still needed.
+            configuration["segment.bytes"] = str(16 * 2**20)
+        elif name in self.trimmed:
             configuration |= {"retention.ms": "-1", "retention.bytes": "-1"}
+            configuration["segment.bytes"] = str(64 * 2**20)  # Disk is freed by whole segments.
         return configuration
 
 
@@ -122,7 +128,7 @@ def check_partitions(topics: Topics, name: str, partitions: int) -> None:
     if name in topics.internal and partitions != topics.shards:
         raise ClusterError(
             f"topic {name} has {partitions} partitions but `shards` is {topics.shards}; "
-            "a pipeline's shards cannot change"
+            "set it back, or run `consensor state export`, `reset` and `import`"
         )
 
 

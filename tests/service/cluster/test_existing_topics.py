@@ -4,21 +4,14 @@ import json
 import subprocess
 
 import pytest
-from confluent_kafka import Producer
-from confluent_kafka.admin import AdminClient, NewTopic
 
-from tests.service.cluster.commands import running, tail, wait_until, write_settings
 from tests.service.cluster.services import Registry, avro_record, framed
 from tests.support.kafka import java
+from tests.support.pipeline import Pipeline
 from tests.support.prerequisites import require
 
 CODECS = ("gzip", "snappy", "lz4", "zstd")
-
-
-def create(kafka, *names):
-    admin = AdminClient({"bootstrap.servers": kafka.bootstrap_servers})
-    for creation in admin.create_topics([NewTopic(name, 3) for name in names]).values():
-        creation.result()
+COMMON = 'classes = ["ham", "spam"]\nshards = 2\n'
 
 
 def output_of(command, lines=()):
@@ -30,21 +23,21 @@ def output_of(command, lines=()):
 
 def test_kcat_and_the_java_console_clients_with_every_codec(kafka, pipeline_name, tmp_path):
     servers, predictions = kafka.bootstrap_servers, f"{pipeline_name}.predictions"
-    text = 'deadline = "5m"\nclassifiers = { kcat = {}, java = {} }'
-    config = write_settings(tmp_path / "p.toml", pipeline_name, servers, text)
+    settings = f'{COMMON}deadline = "5m"\nclassifiers = {{ kcat = {{}}, java = {{}} }}'
     kcat = [require("kcat"), "-b", servers, "-t"]
     java_producer = java("org.apache.kafka.tools.ConsoleProducer", "--bootstrap-server", servers)
     java_consumer = java("org.apache.kafka.tools.consumer.ConsoleConsumer", "--from-beginning")
-    create(kafka, predictions)
 
-    with running("worker", config):
+    with Pipeline(kafka, pipeline_name, tmp_path, settings) as pipeline:
+        pipeline.create_topics()
+        pipeline.start_worker()
         for codec in CODECS:
             # Clients leave alone what would not get smaller.
             vote = {"id": codec, "label": "spam", "padding": "x" * 1_000}
             output_of([*kcat, predictions, "-P", "-z", codec], [vote | {"classifier": "kcat"}])
             compressing = [*java_producer, "--topic", predictions, "--compression-codec", codec]
             output_of(compressing, [vote | {"classifier": "java"}])
-        expected = tail(config, "consensus", 4)
+        expected = pipeline.read("consensus", 4)
 
     votes = {each["id"]: each["votes"] for each in expected}
     assert votes == {codec: {"kcat": "spam", "java": "spam"} for codec in CODECS}
@@ -63,34 +56,33 @@ def test_kcat_and_the_java_console_clients_with_every_codec(kafka, pipeline_name
 def test_mapped_framed_and_avro_topics_through_an_outage(kafka, pipeline_name, tmp_path):
     pytest.importorskip("fastavro")
     orders, scores, rules = (f"{pipeline_name}-{each}" for each in ("orders", "scores", "rules"))
-    create(kafka, orders, scores, rules)
     schema = avro_record("Score", order="long", result=avro_record("Result", p="double"))
-    with Registry() as registry:
-        text = f"""
-            deadline = "1s"
-            topics.instances = "{orders}"
-            classifiers.model.topic = "{scores}"
-            classifiers.rules.topic = "{rules}"
-            inputs.instances = {{ id = "order.number", data = "." }}
-            inputs.classifiers.model = {{ id = "order", score = "result.p" }}
-            inputs.schema_registry.url = "{registry.url}"
-        """
-        config = write_settings(tmp_path / "p.toml", pipeline_name, kafka.bootstrap_servers, text)
-        producer = Producer({"bootstrap.servers": kafka.bootstrap_servers})
-        producer.produce(orders, b'{"id": "an-event", "order": {"number": 7}}')
-        producer.produce(scores, registry.avro(1, schema, {"order": 7, "result": {"p": 0.9}}))
-        producer.produce(rules, framed(2, b'{"label": "spam"}'), key=b"7")
-        producer.produce(rules, framed(3, b"unknown"))
-        producer.flush()
+    settings = f"""{COMMON}
+        deadline = "1s"
+        topics.instances = "{orders}"
+        classifiers.model.topic = "{scores}"
+        classifiers.rules.topic = "{rules}"
+        inputs.instances = {{ id = "order.number", data = "." }}
+        inputs.classifiers.model = {{ id = "order", score = "result.p" }}
+    """
+    with Registry() as registry, Pipeline(kafka, pipeline_name, tmp_path, settings) as pipeline:
+        pipeline.configure(f'{settings}inputs.schema_registry.url = "{registry.url}"')
+        pipeline.create_topics()
+        produce = pipeline.producer.produce
+        produce(orders, b'{"id": "an-event", "order": {"number": 7}}')
+        produce(scores, registry.avro(1, schema, {"order": 7, "result": {"p": 0.9}}))
+        produce(rules, framed(2, b'{"label": "spam"}'), key=b"7")
+        produce(rules, framed(3, b"unknown"))
+        pipeline.flush()
 
         registry.outage = (503, {})
-        with running("worker", config) as log:
-            wait_until(lambda: len(registry.requests) >= 3)
-            registry.outage = None
-            (consensus,) = tail(config, "consensus", 1)
-            (dead_letter,) = tail(config, "dead-letters", 1)
+        worker = pipeline.start_worker()
+        pipeline.wait(lambda: len(registry.requests) >= 3)
+        registry.outage = None
+        (consensus,) = pipeline.read("consensus", 1)
+        (dead_letter,) = pipeline.wait(lambda: pipeline.records("dead-letters"))
 
     assert (consensus["id"], consensus["votes"]) == ("7", {"model": "spam", "rules": "spam"})
-    assert "the registry has no schema 3" in json.dumps(dead_letter)
-    assert "unknown" in dead_letter["value"]
-    assert "answered 503" in log.read_text()
+    assert dead_letter.value() == framed(3, b"unknown")
+    assert dict(dead_letter.headers())["__consensor.errors.reason"] == b"unknown_format"
+    assert "answered 503" in worker.log

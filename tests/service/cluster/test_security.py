@@ -1,9 +1,9 @@
 """TLS, SASL and ACLs on Apache Kafka."""
 
 import asyncio
+import json
 import re
-import subprocess
-import sys
+import shutil
 import time
 
 import pytest
@@ -14,9 +14,10 @@ from consensor.settings.cluster import connection_of, topics_of
 from consensor_streams.kafka.connection import Connection, Token
 from consensor_streams.kafka.tokens import CachedToken
 from consensor_streams.kafka.topics import ensure_topics
-from tests.service.cluster.commands import run, running, tail, wait_until, write_settings
+from tests.service.cluster.commands import run, started, write_settings
 from tests.service.cluster.services import Issuer
 from tests.support.kafka import missing_tools
+from tests.support.pipeline import wait_until
 from tests.support.prerequisites import unavailable
 from tests.support.secure_kafka import KEY_PASSWORD, PASSWORD, SecureKafka, unsigned_token
 
@@ -62,8 +63,9 @@ def secure():
 
 
 @pytest.fixture
-def configure(secure, pipeline_name):
+def configure(secure, pipeline_name, tmp_path, monkeypatch):
     """Writes the settings beside the certificates."""
+    monkeypatch.setenv("CONSENSOR_STATE_DIR", str(tmp_path))
 
     def write(text, servers=secure.sasl_servers, classifiers="classifiers.a = {}"):
         path = secure.folder / f"{pipeline_name}.toml"
@@ -144,21 +146,33 @@ def test_a_pipeline_runs_with_just_the_listed_rights(secure, configure, pipeline
     by_token = config.with_name("by-token.toml")
     as_application = {"CONSENSOR_KAFKA__SASL__USERNAME": "application"}
 
-    def label(id_):
+    def labels_after(id_):
         (instances := config.with_suffix(".csv")).write_text(f"id,data\n{id_},spam\n")
         assert run("produce", config, "instances", instances, **as_application).exit_code == 0
-        return tail(config, "consensus", id_, **as_application)[-1]["votes"]
+        lines = run("tail", config, "consensus", "-n", id_, **as_application).stdout.splitlines()
+        return {each["id"]: each["label"] for each in map(json.loads, lines)}
 
     with Issuer(200, {"access_token": unsigned_token("classifier")}) as issuer:
         by_token.write_text(config.read_text().replace(scram(), issued(issuer)))
-        with running("classifier", by_token) as classifier_log:
-            with running("worker", config):
-                assert label(1) == {"a": "spam"}
-            # With no local store, this one restores from the changelog.
-            with running("worker", config, CONSENSOR_STATE_DIR="elsewhere") as worker_log:
-                assert label(2) == {"a": "spam"}
-    logs = classifier_log.read_text() + worker_log.read_text()
-    assert not re.search(f"{PASSWORD}|{WRONG}|Authorization", logs)
+        with started("classifier", by_token) as classifier:
+            with started("worker", config) as first:
+                assert labels_after(1) == {"1": "spam"}
+            # The second has to end the first's transaction, if any, and restore from Kafka.
+            shutil.rmtree(load_settings(config).state_dir)
+            with started("worker", config) as second:
+                assert labels_after(2) == {"1": "spam", "2": "spam"}
+                second.stop()
+            classifier.stop()
+    assert not re.search(f"{PASSWORD}|{WRONG}|Authoriz", classifier.log + first.log + second.log)
+
+    watching = [
+        *(("topic", f"{pipeline_name}.{role}", ["Read"]) for role in ("changelog", "statistics")),
+        ("topic", f"{pipeline_name}.*", ["Describe"]),
+        ("group", pipeline_name, ["Describe"]),
+    ]
+    secure.grant("application", watching)
+    wait_until(lambda: run("status", config, **as_application).exit_code == 0)
+    assert "spam" in run("explain", config, 2, **as_application).stdout
 
 
 @pytest.mark.parametrize("command", ["worker", "classifier"])
@@ -167,16 +181,10 @@ def test_a_pipeline_runs_with_just_the_listed_rights(secure, configure, pipeline
 )
 def test_a_process_that_cannot_get_in_says_why(configure, command, password, cause):
     config = configure(TRUST + scram(password), classifiers='classifiers.a.python = "builtins:str"')
-    arguments = [command, config, *(["--port", "0"] if command == "worker" else [])]
-    result = subprocess.run(
-        [sys.executable, "-m", "consensor", *arguments],
-        cwd=config.parent,
-        capture_output=True,
-        text=True,
-    )
-    assert result.returncode == 1
-    assert re.fullmatch(f"Error: .*{cause}.*", result.stderr.splitlines()[-1])
-    assert not re.search(f"{password}|Traceback", result.stdout + result.stderr)
+    with started(command, config) as refused:
+        assert refused.process.wait(90) == 1
+    assert re.fullmatch(f"Error: .*{cause}.*", refused.log.splitlines()[-1])
+    assert not re.search(f"{password}|Traceback", refused.log)
 
 
 def assert_refused(config, cause):
@@ -219,7 +227,7 @@ def test_a_right_that_is_lacking_is_named(secure, configure, pipeline_name):
     provision(secure, config := configure(TRUST + scram()))
     kinds = ("topic", "group", "transactional-id")
     secure.grant("worker", [(kind, f"{pipeline_name}*", ["Read", "Write"]) for kind in kinds])
-    wait_until(lambda: run("check", config).stderr.endswith(".changelog: no right to Delete\n"))
+    wait_until(lambda: ".events: no right to Delete (and 1 more" in run("check", config).stderr)
 
 
 @pytest.mark.parametrize(
