@@ -22,6 +22,8 @@ _UNREADABLE: Final = {
     b"\xd0\xcf\x11\xe0": "a workbook; save the sheet as CSV UTF-8",
     b"\x1f\x8b": "compressed; unpack it, or pipe it in and name the file -",
 }
+_COMMENTS: Final = ("#", "//", "```")
+_STRING_OR_NAN: Final = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|NaN')
 _KEYS: Final = 16_384
 _ROWS_AT_ONCE: Final = 16_384
 
@@ -54,14 +56,16 @@ def read_table(path: str | Path, expected: Collection[str] = ("id",)) -> Table:
         raise UserError(f"{source} holds NUL bytes, so it is not UTF-8 text; save it as UTF-8")
     if re.match(r"\s*\[\s*[{\]]", text):
         return _read_json_array(source, text)
-    if re.match(r"\s*\{", text):
+    if re.match(rf"(\s*(?:{'|'.join(_COMMENTS)}).*\n)*+\s*\{{", text):
         return _from_objects(source, lambda: _json_lines(source, text), "line")
     return read_delimited(source, text, expected)
 
 
 def _json_lines(source: str, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
-        if not line.isspace():
+        if "NaN" in line:  # Python's json module writes it for a missing number.
+            line = _STRING_OR_NAN.sub(lambda match: match[1] or "null", line)
+        if not (line.isspace() or line.startswith(_COMMENTS)):
             try:
                 yield number, _decode_object(line)
             except (msgspec.MsgspecError, RecursionError) as error:

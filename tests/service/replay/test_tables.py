@@ -31,6 +31,11 @@ def test_a_file_as_it_is_saved_gives_the_same_cells(desk, text, lines):
     assert table.lines.tolist() == lines
 
 
+def test_json_lines_may_have_comments_and_nan(desk):
+    table = read_table(desk.write("file", '# dump\n{"a": NaN, "b": "\\"NaN"}\n'))
+    assert list(table.rows()) == [(2, {"a": None, "b": '"NaN'})]
+
+
 def test_line_numbers_hold_through_a_long_file(desk):
     rows = "".join(f'{n},"a\nb"\n' if n == 300 else f"{n},a\n" for n in range(1_000))
     table = read_table(desk.write("file", "id,text\n" + rows))
