@@ -1,7 +1,5 @@
 """What the learners' benchmarks and tests share: harder worlds, and other ways to play them."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from consensor.simulation.pipeline import Pipeline, ids_of
@@ -94,7 +92,7 @@ class Direct:
 
     def run(self, numbers):
         keys = keys_of(ids_of(self.world, numbers))
-        choice = self.learner.choose(self._instances(numbers, keys))
+        choice = self.learner.choose(self.instances(numbers, keys))
         note = np.zeros(len(numbers), int) if choice.note is None else choice.note
         for column, rows in zip(self._rows.values(), (keys, choice.variant, note), strict=True):
             column.append(rows)
@@ -121,7 +119,7 @@ class Direct:
     def estimated_regret(self):
         return self.regret.cumulative()
 
-    def _instances(self, numbers, keys):
+    def instances(self, numbers, keys):
         period, shard = np.divmod(numbers, self._shards)
         return Instances(keys, shard, period + 1, self.world.contexts(numbers))
 
@@ -129,7 +127,7 @@ class Direct:
         asked, ones = chains != NONE, np.ones(chains.shape)
         votes = Votes(self.world.votes(numbers, chains), chains, np.nan * ones, asked)
         step, cost = np.where(asked, 0, NONE), self.world.costs(chains)
-        return Calls(self._instances(numbers, keys), votes, step, ones, cost, note)
+        return Calls(self.instances(numbers, keys), votes, step, ones, cost, note)
 
 
 class Workers:
@@ -168,11 +166,6 @@ class Workers:
         shard = keys_of(ids_of(self._world, numbers)) % np.uint64(self._shards)
         owns = (np.isin(shard, owned) for owned in self._owned)
         return [(p, own) for p, own in zip(self.pipelines, owns, strict=True) if own.any()]
-
-
-def with_budget(world, budget, **changes):
-    world.ensemble = replace(world.ensemble, budget=budget, **changes)
-    return world
 
 
 def play_many(world_of, learner, schedule, runs, player=Direct):

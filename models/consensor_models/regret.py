@@ -5,7 +5,7 @@ from typing import Final
 
 import numpy as np
 
-from consensor_models.arrays import NONE, Bools, Ints
+from consensor_models.arrays import NONE, Ints
 from consensor_models.ensemble import Ensemble
 from consensor_models.learners.base import Calls, Rewards
 from consensor_models.learners.counts import NEGLIGIBLE, Means, bounded
@@ -17,7 +17,7 @@ from consensor_models.learners.thompson.posterior import Posterior, moment_axes,
 from consensor_models.statistics import Statistics
 
 MAX_SUMS: Final = 2**17
-"""Over all contexts, so that a fit every second stays cheap."""
+"""In the regression, over all contexts, so that a fit every second stays cheap."""
 
 
 class RegretEstimate:
@@ -25,35 +25,28 @@ class RegretEstimate:
 
     Equation 4 of the chain paper needs each chain's expected reward. Here that comes from a
     regression of all rewards so far on the chain, so instances with no feedback count too. Plain
-    means would not do: a bad variant mostly ran early, beside other bad ones, and would be blamed
-    for them all.
+    means overstate it: a bad variant mostly ran early, beside other bad ones, and is blamed for
+    them all. They stand in only where there are too many variants for the regression.
     """
 
     def __init__(self, ensemble: Ensemble, statistics: Statistics) -> None:
         menu = self._menu = Menu(ensemble)
-        self._free = menu.sizes > 1
-        design = self._design = Design(menu, self._free)
         self._pulls = statistics.tally("pulls", menu.names)
         self._means = Means(statistics, "rewards", menu.names)
-        self._played = statistics.tally("features", design.names)
-        self._moments = statistics.tally("moments", *moment_axes(design))
-        self._contexts = Contexts(self._played, room=MAX_SUMS // len(design) ** 2)
+        design = Design(menu, menu.sizes > 1)
+        self._regression = (
+            _Regression(design, statistics) if 1 < len(design) ** 2 <= MAX_SUMS else None
+        )
 
     def observe(self, calls: Calls) -> None:
         self._pulls.add(self._menu.sums(self._menu.arms(calls.votes.variant)))
-        if self._free.any():
-            chains, known = self._first_steps(calls)
-            features = self._design.features(chains)
-            for name, own in self._segments(calls):
-                self._played.add(known[own] @ features[own], name)
+        if self._regression:
+            self._regression.observe(calls)
 
     def learn(self, calls: Calls, rewards: Rewards) -> None:
         self._means.add(self._menu.arms(calls.votes.variant), rewards)
-        if self._free.any():
-            features = self._design.features(self._first_steps(calls)[0])
-            reward, weight = bounded(rewards), rewards.weight
-            for name, own in self._segments(calls):
-                self._moments.add(moments(features[own], reward[own], weight[own]), name)
+        if self._regression:
+            self._regression.learn(calls, rewards)
 
     def pulls(self) -> list[list[int]]:
         """For each classifier and each of its choices, the instances that closed with it."""
@@ -66,7 +59,35 @@ class RegretEstimate:
 
     def cumulative(self) -> float:
         """The reward lost so far against the chain that now looks best in each context."""
-        design, menu, contexts = self._design, self._menu, self._contexts.names()
+        if self._regression:
+            return self._regression.regret()
+        menu, means = self._menu, self._means.means()
+        known = np.isfinite(means)
+        gaps = means[menu.best(means)][menu.owner][known] - means[known]
+        return float(gaps @ self._pulls.total()[known])
+
+
+class _Regression:
+    def __init__(self, design: Design, statistics: Statistics) -> None:
+        self._design = design
+        self._played = statistics.tally("features", design.names)
+        self._moments = statistics.tally("moments", *moment_axes(design))
+        self._contexts = Contexts(self._played, room=MAX_SUMS // len(design) ** 2)
+
+    def observe(self, calls: Calls) -> None:
+        menu, chains = self._design.menu, _first_steps(calls)
+        known = ((menu.arms(chains) != NONE) | (menu.sizes == 1)).all(axis=1)
+        features = self._design.features(chains)
+        for name, own in self._segments(calls):
+            self._played.add(known[own] @ features[own], name)
+
+    def learn(self, calls: Calls, rewards: Rewards) -> None:
+        features, reward = self._design.features(_first_steps(calls)), bounded(rewards)
+        for name, own in self._segments(calls):
+            self._moments.add(moments(features[own], reward[own], rewards.weight[own]), name)
+
+    def regret(self) -> float:
+        design, menu, contexts = self._design, self._design.menu, self._contexts.names()
         sums = np.array([self._moments.total(name) for name in contexts])
         played = np.array([self._played.total(name) for name in contexts])
         posterior = Posterior(design, sums)
@@ -82,10 +103,7 @@ class RegretEstimate:
         names, context = self._contexts.admit(calls.instances)
         return [(names[index], own) for index, own in groups(context)]
 
-    def _first_steps(self, calls: Calls) -> tuple[Ints, Bools]:
-        """The chains as first asked, and which name a choice of every classifier.
 
-        A cascade goes on when an instance is hard, so its later steps would look harmful.
-        """
-        chains = np.where(calls.step > 0, NONE, calls.votes.variant)
-        return chains, (self._menu.arms(chains)[:, self._free] != NONE).all(axis=1)
+def _first_steps(calls: Calls) -> Ints:
+    """A cascade goes on when an instance is hard, so its later steps would look harmful."""
+    return np.where(calls.step > 0, NONE, calls.votes.variant)

@@ -1,9 +1,10 @@
 """`consensor simulate`."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 import msgspec
@@ -18,11 +19,13 @@ from consensor.simulation.summary import Setup, Summary, page
 from consensor.simulation.world import World
 from consensor_models.learners import LEARNERS
 
+_C = TypeVar("_C", bound=Callable[..., Any])
+
 # A cascade decides one concept, and this world has one for each classifier.
 _LEARNERS = [name for name, learner in LEARNERS.items() if not learner.stepwise]
 
 
-def _count(name: str, default: int, least: int, most: int | None, text: str) -> Any:
+def _count(name: str, default: int, least: int, most: int | None, text: str) -> Callable[[_C], _C]:
     kind = click.IntRange(least, most)
     return click.option(name, type=kind, default=default, show_default=True, metavar="N", help=text)
 

@@ -53,7 +53,7 @@ class World:
         return numbers[self._draws(numbers, _FEEDBACK) < rate]
 
     def accuracies(self, numbers: Ints, chains: Ints) -> Floats:
-        return self._accuracies[self.ranks[np.arange(chains.shape[1]), chains]]
+        return np.asarray(self._accuracies[self.ranks[np.arange(chains.shape[1]), chains]])
 
     def best_chains(self, numbers: Ints) -> Ints:
         return np.tile(self.ranks.argmin(axis=1), (len(numbers), 1))

@@ -9,7 +9,7 @@ from consensor_models.learners.base import Calls
 from consensor_models.learners.thompson.design import Design
 from consensor_models.statistics import Statistics
 
-HALF_LIFE: Final = 2000
+HALF_LIFE: Final = 500
 """In instances. It sets how soon a variant that was down is given another try."""
 
 _SILENCE_VARIANCE: Final = 0.1

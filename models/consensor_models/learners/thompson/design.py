@@ -23,7 +23,7 @@ MAX_PAIRS: Final = 32
 _SIZES: Final = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 
 # How large each kind of effect is expected to be, in standard deviations of the reward.
-_CONSTANT, _VARIANT, _ADDITION, _SIZE, _PAIR = 3.0, 0.35, 0.15, 0.15, 0.12
+_CONSTANT, _VARIANT, _ADDITION, _SIZE, _PAIR = 0.7, 0.35, 0.15, 0.15, 0.12
 
 
 class Design:

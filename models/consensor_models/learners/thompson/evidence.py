@@ -36,6 +36,12 @@ HALF_LIFE: Final = 100_000
 
 RECENT_ROWS: Final = 4096
 
+_SUBSET_WEIGHT: Final = 0.6
+"""The subsets of one instance share its luck, so each says less than an instance of its own."""
+
+_MAX_CELLS: Final = 2**21
+"""Subsets times features in one fit, which bounds its time."""
+
 
 class Evidence:
     """The target is *quality*: the reward with the cost added back, as cost is no mystery."""
@@ -78,10 +84,11 @@ class Evidence:
         sums[place[place >= 0]] -= before[place >= 0]
         if self._subsets:
             rows = self.recent(contexts)
-            source, chains, quality = self._subsets.chains(rows)
+            source, chains, quality = self._subsets.chains(rows, _MAX_CELLS // len(self._design))
             for index, own in groups(rows["context"][source]):
                 features = self._design.features(chains[own])
-                sums[index] += moments(features, quality[own], rows["weight"][source[own]])
+                scored = moments(features, quality[own], rows["weight"][source[own]])
+                sums[index] += _SUBSET_WEIGHT * scored
         return sums
 
     def recent(self, contexts: Sequence[str]) -> Rows:

@@ -22,8 +22,11 @@ from consensor_models.learners.thompson.posterior import Posterior
 from consensor_models.learners.thompson.subsets import Subsets
 from consensor_models.statistics import Statistics
 
-WIDTH: Final = 0.8
-"""Draws are a little narrower than the posterior, which is known to explore more than pays."""
+WIDTH: Final = 0.7
+"""Draws are narrower than the posterior, whose estimate of the noise errs on the high side."""
+
+MAX_FEATURES: Final = 1024
+"""A fit takes time in the cube of this."""
 
 _MOST_DRAWS, _FEWEST_DRAWS, _DRAWS_IN_ALL = 128, 16, 1024
 _GROWTH: Final = 1 / 16
@@ -31,6 +34,9 @@ _GROWTH: Final = 1 / 16
 
 _LONGEST_FIT: Final = 512
 """In rewards, for a small model; a large one is fitted less often."""
+
+_WATCH_EVERY: Final = 256
+"""Rewards between two looks for a change."""
 
 _TRAFFIC_MEMORY: Final = 2000
 
@@ -44,8 +50,9 @@ class _Fit:
     traffic: Floats
     """Recent instances, by context."""
     merges: int
-    until_instances: float
-    until_rewards: float
+    instances_left: float
+    rewards_left: float
+    """A correction uses these up too, though it leaves the count of rewards as it was."""
 
 
 class Thompson(Learner):
@@ -71,6 +78,11 @@ class Thompson(Learner):
         super().__init__(ensemble, statistics, aggregators)
         menu, scope = Menu(ensemble), self.statistics.scope("thompson")
         design = self._design = Design(menu, menu.steered)
+        if len(design) > MAX_FEATURES:
+            raise ValueError(
+                f"the learner thompson weighs up to {MAX_FEATURES:,} effects, one for each variant "
+                f"and three for each optional one, not {len(design):,}; local has no such limit"
+            )
         scorable = aggregators and ensemble.rule is None and design.pool.any()
         subsets = Subsets(design, aggregators[0]) if scorable else None
         self._evidence = Evidence(design, scope, subsets)
@@ -110,6 +122,8 @@ class Thompson(Learner):
 
     def _observe(self, calls: Calls) -> None:
         self._conduct.add(calls)
+        if self._fit:
+            self._fit.instances_left -= len(calls)
         if self._budget:
             self._budget.record(calls.cost.sum(axis=1))
             still_open = max(self._in_flight - len(calls), 0)
@@ -118,8 +132,10 @@ class Thompson(Learner):
 
     def _learn(self, calls: Calls, rewards: Rewards) -> None:
         self._evidence.add(calls, rewards)
+        if self._fit:
+            self._fit.rewards_left -= len(calls)
         self._unwatched += len(calls)
-        if self._unwatched >= _LONGEST_FIT // 2 and not self.statistics.retracting:
+        if self._unwatched >= _WATCH_EVERY and not self.statistics.retracting:
             self._unwatched = 0
             self._watch(self._current_fit())
 
@@ -130,13 +146,8 @@ class Thompson(Learner):
             self._fit = None
 
     def _current_fit(self) -> _Fit:
-        fit, statistics = self._fit, self.statistics
-        if (
-            fit is None
-            or fit.merges != statistics.merges
-            or statistics.instances >= fit.until_instances
-            or statistics.rewards >= fit.until_rewards
-        ):
+        fit, merges = self._fit, self.statistics.merges
+        if not fit or fit.merges != merges or min(fit.instances_left, fit.rewards_left) <= 0:
             fit = self._fit = self._refit()
         return fit
 
@@ -163,6 +174,6 @@ class Thompson(Learner):
         seen = min(posterior.rows, statistics.rewards)
         return _Fit(
             *(contexts, posterior, policy, best, traffic * _TRAFFIC_MEMORY, statistics.merges),
-            until_instances=statistics.instances + min(statistics.instances / 4 + 8, 2 * longest),
-            until_rewards=statistics.rewards + min(seen * _GROWTH + 1, longest),
+            instances_left=min(statistics.instances / 4 + 8, 2 * longest),
+            rewards_left=min(seen * _GROWTH + 1, longest),
         )

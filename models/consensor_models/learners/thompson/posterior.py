@@ -19,7 +19,9 @@ SUMS: Final = ("reward", "squared reward", "rows")
 """The rows of moments that follow those of the features."""
 
 _REWARD, _SQUARE, _ROWS = -3, -2, -1
-_SPREADS: Final = np.array([0.003, 0.05, 0.8])
+_SMALLEST_SCALE: Final = 1e-100
+_FIRST_TRIES: Final = 5
+_SPREADS: Final = np.array([0.003, 0.05, 0.5, 4.0])
 """The variance of a context's deviation, as a share of the prior's."""
 
 
@@ -48,6 +50,7 @@ class Posterior:
         self.rows = float(total[_ROWS, 0])
         self.mean, self.scale, self.noise = _summarise(total, 1 + len(design.arms), least_scale)
         self._prior = design.scales * self.scale
+        self._novelty = np.exp(-total[_ROWS, 1 : 1 + len(design.arms)].clip(0) / _FIRST_TRIES)
 
         # Weights only say how rows compare, so they are scaled to a mean of 1.
         precision = self.rows / max(total[0, 0], NEGLIGIBLE) * (self.scale / self.noise) ** 2
@@ -79,7 +82,14 @@ class Posterior:
         shared = self._shared + width * random.standard_normal((count, features)) @ self._root
         passed = random.random((contexts, count, 1)) > self._chances.cumsum(axis=1)[:, None, :-1]
         spread = self._spreads[passed.sum(axis=2, keepdims=True)]
-        return self._effects(shared, spread, width * random.standard_normal((count, features)))
+        effects = self._effects(shared, spread, width * random.standard_normal((count, features)))
+        if arms := len(self._novelty):
+            # The prior takes a new variant for average, which would never beat a clear leader.
+            # So each draw gives one arm the benefit of the doubt, until it has had a few rewards.
+            favoured = random.integers(arms, size=count)
+            lead = np.ptp((self._shared * self._prior)[1 : 1 + arms]) + self.scale
+            effects[:, np.arange(count), 1 + favoured] += lead * self._novelty[favoured]
+        return effects
 
     def _effects(self, shared: Floats, spread: Floats, noise: Floats | float) -> Floats:
         strength, pull = self._strength[:, None], self._pull[:, None]
@@ -93,7 +103,9 @@ class Posterior:
         """The posterior of the shared effects, with each context's deviation integrated out."""
         passes_on = 1 / (1 + (self._chances @ self._spreads)[:, None] * self._strength)
         gram = ((self._axes * (self._strength * passes_on)[:, None]) @ self._axes.mT).sum(axis=0)
-        self._root = np.linalg.inv(np.linalg.cholesky(gram + np.eye(len(gram))))
+        prior = np.eye(len(gram))
+        prior[0, 0] = 0.05  # The shared constant is free to be what the effects leave over.
+        self._root = np.linalg.inv(np.linalg.cholesky(gram + prior))
         pull = np.einsum("cij,cj->i", self._axes, self._pull * passes_on)
         self._shared = self._root.T @ (self._root @ pull)
 
@@ -117,7 +129,7 @@ def _summarise(total: Floats, columns: int, least_scale: float) -> tuple[float, 
     weight = np.maximum(total[0, :columns], NEGLIGIBLE)
     mean, square = total[_REWARD, :columns] / weight, total[_SQUARE, :columns] / weight
     variance = np.where(square - mean**2 > 1e-13 * square, square - mean**2, 0.0)
-    scale = max(float(variance[0] ** 0.5 or abs(mean[0]) / 2 or 0.5), least_scale)
+    scale = max(float(variance[0] ** 0.5 or abs(mean[0]) / 2 or 0.5), least_scale, _SMALLEST_SCALE)
     trust = np.clip(total[_ROWS, :columns], NEGLIGIBLE, 30)
     unseen = scale**2 / min(total[_ROWS, 0] + 1, 1e6)
     return float(mean[0]), scale, float(np.average(variance, weights=trust) + unseen) ** 0.5

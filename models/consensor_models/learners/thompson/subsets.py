@@ -56,16 +56,15 @@ class Subsets:
             alone[rows[: len(singles)], singles], together[drawn] = np.split(scores, [len(singles)])
         return {"alone": alone, "subsets": subsets, "together": together}
 
-    def chains(self, rows: Rows) -> tuple[Ints, Ints, Floats]:
-        """For each subset scored in some rows: its row, its chain and its score."""
-        singles, drawn = (
-            np.nonzero(~np.isnan(rows["alone"])),
-            np.nonzero(~np.isnan(rows["together"])),
-        )
-        source = np.concatenate([singles[0], drawn[0]])
-        kept = np.concatenate([self._only(singles[1]), rows["subsets"][drawn]]) | ~self._pool
-        scores = np.concatenate([rows["alone"][singles], rows["together"][drawn]])
-        return source, np.where(kept, rows["chain"][source], NONE), scores.astype(float)
+    def chains(self, rows: Rows, most: int) -> tuple[Ints, Ints, Floats]:
+        """For each of the latest subsets scored in some rows: its row, its chain and its score."""
+        scores = np.hstack([rows["alone"], rows["together"]])
+        source, column = (each[-most:] for each in np.nonzero(~np.isnan(scores)))
+        drawn = column - len(self._pool)
+        kept = self._only(column) | ~self._pool
+        kept[drawn >= 0] |= rows["subsets"][source[drawn >= 0], drawn[drawn >= 0]]
+        chains = np.where(kept, rows["chain"][source], NONE)
+        return source, chains, scores[source, column].astype(float)
 
     def _only(self, classifiers: Ints) -> Bools:
         only: Bools = classifiers[:, None] == np.arange(len(self._pool))
