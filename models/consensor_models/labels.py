@@ -1,5 +1,6 @@
 """When two ids or labels are the same."""
 
+import unicodedata
 from collections.abc import Iterable
 
 Label = str | bool | int | float
@@ -25,8 +26,10 @@ def folded(label: Label) -> str:
 
     >>> folded(" Spam "), folded("1.0") == folded(1), folded(True) == folded(1)
     ('spam', True, False)
+    >>> folded("Caf\u00e9") == folded("cafe\u0301")
+    True
     """
-    text = as_text(label).strip().casefold()
+    text = unicodedata.normalize("NFC", as_text(label).strip().casefold())
     whole, point, zeros = text.partition(".")
     is_whole_number = point and whole.removeprefix("-").isdigit() and not zeros.strip("0")
     return whole if is_whole_number else text

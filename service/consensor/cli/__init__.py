@@ -7,7 +7,6 @@ from typing import Any, Final
 import click
 
 from consensor.errors import UserError
-from consensor_models.shares import NewerFormatError
 from consensor_streams.errors import ClusterError
 
 _COMMANDS: Final = (
@@ -34,7 +33,7 @@ class _Commands(click.Group):
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         try:
             return super().invoke(ctx)
-        except (UserError, ClusterError, NewerFormatError) as error:
+        except (UserError, ClusterError) as error:
             raise click.ClickException(" ".join(str(error).splitlines())) from None
 
 

@@ -28,6 +28,8 @@ WAITING_STATES: Final = (ORPHAN, QUEUED, OPEN, ASSIGNED, DECIDED)
 _LESSONS: Final = len(STATES)
 _IDS_PER_ENTRY: Final = 512
 _LEDGER_KEY, _LAYOUTS_KEY = "\0ledger", "\0layouts"
+BOOKKEEPING_KEYS: Final = _LEDGER_KEY, _LAYOUTS_KEY
+"""With these, an instance can be read."""
 
 
 class Entry(msgspec.Struct, array_like=True):
