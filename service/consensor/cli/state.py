@@ -1,0 +1,56 @@
+"""`consensor state`."""
+
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from consensor.cli.options import with_settings
+from consensor.replay.writing import replacing
+from consensor.settings import Settings
+from consensor.state import StoredState, read_state
+
+
+@click.group("state")
+def command() -> None:
+    """Back up, warm-start or forget what a pipeline has learned."""
+
+
+@command.command("export")
+@with_settings
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+def export(settings: Settings, file: Path) -> None:
+    """Write the statistics to FILE. Workers may keep running."""
+    with replacing(file, binary=True) as output:
+        snapshot = StoredState(settings).export()
+        output.write(snapshot.encode())
+    share = snapshot.share
+    click.echo(f"Exported {share.instances:,} instances and {share.rewards:,} rewards.", err=True)
+
+
+@command.command("import")
+@with_settings
+@click.argument("file", type=click.File("rb"))
+def import_(settings: Settings, file: BinaryIO) -> None:
+    """Start a new or reset pipeline from FILE, written by export or by replay --state-out."""
+    snapshot = read_state(file.read(), file.name, settings)
+    StoredState(settings).import_(snapshot)
+    share = snapshot.share
+    click.echo(f"Imported {share.instances:,} instances and {share.rewards:,} rewards.", err=True)
+
+
+@command.command("reset")
+@with_settings
+@click.option("--keep-position", is_flag=True, help="Go on in the input from where it stopped.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+def reset(settings: Settings, keep_position: bool, yes: bool) -> None:
+    """Delete the statistics and every waiting instance. Inputs and outputs stay."""
+    state = StoredState(settings)
+    state.check_idle()
+    if not yes:
+        question = f"Delete all that {settings.name} has learned, and its waiting instances"
+        if settings.start == "earliest" and not keep_position:
+            question += ", so that it labels all of its input again"
+        click.confirm(f"{question}?", abort=True, err=True)
+    state.reset(keep_position)
+    click.echo(f"{settings.name} starts afresh.", err=True)
