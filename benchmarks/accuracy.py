@@ -1,4 +1,4 @@
-"""The aggregators on recorded vote sets, through `replay`: shuffled, scored from the first instance.
+"""The aggregators on recorded votes, through `replay`: shuffled, scored from the first instance.
 
 python -m benchmarks.accuracy DATA [--seeds 3] [--sets NAME ...]
 """

@@ -1,6 +1,9 @@
 """Markdown tables and plot files for the benchmark pages."""
 
-NAMESPACES = 'xmlns="http://www.w3.org/2000/svg" xmlns:xlink="http://www.w3.org/1999/xlink"'
+STANDALONE = (
+    'xmlns="http://www.w3.org/2000/svg" xmlns:xlink="http://www.w3.org/1999/xlink" '
+    'style="background: white"'
+)
 
 
 def print_table(header, rows):
@@ -14,4 +17,4 @@ def print_table(header, rows):
 def save_plot(plot, folder, name):
     """Write a report's inline plot as a file of its own, if there is a folder for it."""
     if folder:
-        (folder / f"{name}.svg").write_text(plot.svg().replace("<svg", f"<svg {NAMESPACES}", 1))
+        (folder / f"{name}.svg").write_text(plot.svg().replace("<svg", f"<svg {STANDALONE}", 1))

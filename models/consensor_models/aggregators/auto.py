@@ -111,7 +111,7 @@ class Auto(Aggregator):
         imputed = np.full(votes.label.shape, NONE)
         missing = np.flatnonzero(votes.expected & ~votes.present)
         if len(missing):
-            row, classifier = np.divmod(missing, imputed.shape[1])
+            row, classifier = np.divmod(missing, len(self.ensemble.classifiers))
             source = self._groups.first_source[classifier] + votes.variant[row, classifier].clip(0)
             outputs = self._reliability.likeliest_outputs(source, probabilities[row].argmax(axis=1))
             imputed.put(missing, np.where(votes.label[row].max(axis=1) >= 0, outputs, NONE))

@@ -113,7 +113,7 @@ class Ballots:
     def unanimous(self) -> Ints:
         """The slots that have all of their instance's votes."""
         counts = np.bincount(self.slot).take(self.slot)
-        return self.slot[counts == self.voters.take(self.row)]
+        return self.slot.compress(counts == self.voters.take(self.row))
 
     @cached_property
     def confident(self) -> "Confident | None":

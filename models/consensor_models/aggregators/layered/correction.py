@@ -1,5 +1,6 @@
 """What feedback teaches, and when it is worth fitting again."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,7 @@ from consensor_models.arrays import Floats, Ints, Keys
 from consensor_models.statistics import Statistics
 
 GROWTH = 0.15
-LONGEST_GAP = 10_000
+LONGEST_GAP, SHORTEST_EARLY_GAP = 10_000, 30
 MOST_STEPS = 4
 SPARE_FITS, LABELS_PER_SPARE_FIT = 12, 1_000
 THINNED_ROWS, THINNED_WEIGHT = 1_000, 0.3
@@ -35,7 +36,8 @@ class Correction:
         self._scales: Scales | None = None
         self._problem: Problem | None = None
         self._steps_left = 0
-        self._fitted_rewards = self._fitted_instances = self._steady_rows = self._retracted = 0
+        self._fitted_rewards = self._fitted_instances = self._retracted = 0
+        self._steady_rows = math.inf
         self._spare_fits = float(SPARE_FITS)
 
     def learn(self, digest: Digest, truth: Ints, weight: Floats, keys: Keys) -> None:
@@ -62,9 +64,12 @@ class Correction:
         statistics = self._statistics
         # A correction leaves the count where it was: one row out, one row in.
         news = abs(statistics.rewards - self._fitted_rewards) + self._retracted
+        # The unlabelled layer moves on even when feedback has stopped.
         outgrown = self._scales is not None and statistics.instances > 2 * self._fitted_instances
         due = outgrown or news > min(GROWTH * self._fitted_rewards, LONGEST_GAP)
-        early = self.lessons.surprised or news > max(2 * GROWTH * self._steady_rows, 30)
+        early = self.lessons.surprised or news > max(
+            2 * GROWTH * self._steady_rows, SHORTEST_EARLY_GAP
+        )
         spare = min(self._spare_fits + news / LABELS_PER_SPARE_FIT, SPARE_FITS)
         if due or (early and spare >= 1):
             self._spare_fits = spare - (not due)
@@ -79,7 +84,7 @@ class Correction:
             self._scales = self._problem = None
             return
         changed = sample.steady_rows < len(sample.truth)
-        self._steady_rows = sample.steady_rows if changed else 10 * LONGEST_GAP
+        self._steady_rows = sample.steady_rows if changed else math.inf
         if self._groups.ensemble.optional.any():
             sample = _with_thinned_copies(sample)
         ballots = Ballots(self._groups, sample.digest)

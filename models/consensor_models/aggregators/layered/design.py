@@ -21,11 +21,12 @@ from consensor_models.aggregators.numerics import sums
 from consensor_models.arrays import Floats, Ints
 
 TURNOUT_BANDS = np.array([0, 0, 1, 2, 3, 3, 3, 3, 4])
+"""The band of each number of votes; the last takes all larger numbers."""
 BANDS = int(TURNOUT_BANDS.max()) + 1
 
 
 class Family(NamedTuple):
-    """Parameters with one prior spread: `coefficients[i]` takes in parameter `members[i]`."""
+    """Parameters with one prior spread, in logits: `coefficients[i]` takes in `members[i]`."""
 
     coefficients: Ints
     members: Ints | int
@@ -140,7 +141,8 @@ class Design:
     def work(self) -> int:
         """Roughly the nanoseconds that one pass there and back takes."""
         votes = sum(len(term.slot) for term in self._terms)
-        return 10 * votes + 30 * self.base.size + 2 * self._ballots.members.nnz * self.base.shape[1]
+        table_reads = int(self._ballots.members.nnz) * self._layout.groups.classes
+        return 10 * votes + 30 * self.base.size + 2 * table_reads
 
     def corrections(self, coefficients: Floats) -> Floats:
         layout = self._layout

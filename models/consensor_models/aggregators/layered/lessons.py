@@ -17,8 +17,10 @@ MOST_VOTES = 120_000
 RARE = 0.2
 """A class is rare below this part of an even share."""
 HEAVIEST = 1e9
+"""Weights are stored in 32 bits."""
 WATCHED_ROWS = 200
 ALARMING = 10.0
+"""A log likelihood ratio at which it is worth looking for a change."""
 
 
 @dataclass(frozen=True)
@@ -65,8 +67,7 @@ class Lessons:
 
     def add(self, digest: Digest, truth: Ints, weight: Floats, keys: Keys) -> None:
         classes = self._groups.classes
-        counted = sums(truth, None, classes)
-        self._truths.add(counted)
+        self._truths.add(sums(truth, None, classes))
         rows = digest.arrays() | {"truth": truth[:, None], "weight": weight.clip(0, HEAVIEST)}
         self._latest.add(keys, **rows)
         rare = (normalised(self._truths.total()) < RARE / classes)[truth]

@@ -115,12 +115,12 @@ class _Space:
 
     def minimise(self, start: Floats) -> tuple[Floats, float]:
         """Better parameters, and by how much they lower the loss."""
-        losses = []
+        losses: list[float] = []
 
         def objective(point: Floats) -> tuple[float, Floats]:
             loss, gradient = self._problem.loss(self._expansion @ (point * self._unit))
             pull = self._precision * point
-            losses.append(loss + pull @ point / 2)
+            losses.append(loss + float(pull @ point) / 2)
             return losses[-1], self._contraction @ gradient * self._unit + pull
 
         limits = {"maxfun": self._passes, "maxcor": 8, "ftol": 1e-5, "gtol": 0.02}

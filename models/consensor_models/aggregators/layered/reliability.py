@@ -17,8 +17,8 @@ ANCHOR = 0.4
 PRIOR_VOTES = 4.0
 SYMMETRY = 0.1
 """How much a source's confusions are drawn toward errors that favour no class."""
-PRIOR_SLOPE = 0.5
-PRIOR_ERRORS = 5.0
+PRIOR_SLOPE, PRIOR_ERRORS = 0.5, 5.0
+"""What a confidence is taken to be worth, until about that many errors have been seen."""
 UNANIMOUS_MARGIN = 0.1
 
 
