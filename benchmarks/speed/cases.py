@@ -26,9 +26,10 @@ def worker(rig, size, *, share=1.0, workers=1, steady=True, **ensemble):
     # The predictions are already on their topic: there is no classifier to protect from a flood.
     settings = "max_in_flight = 1_000_000" if workload.variants > 1 else ""
     with subjects.consensor(rig, workload, settings, workers, size.profile) as subject:
-        _warm_up(rig, subject, workload, events // 20)
         while workers > 1 and _busy_members(rig) < workers:
-            _warm_up(rig, subject, workload, events // 100)
+            subject.check_alive()
+            time.sleep(0.2)
+        _warm_up(rig, subject, workload, events // 20)
         part = workload.next(events)
         yield rig.drain(subject, part, part.truth)
         if workload.variants > 1 and rig.written("assignments") < len(part.truth):
@@ -106,5 +107,9 @@ def _has_read(subject, total):
 
 
 def _busy_members(rig):
+    if rig.name not in {
+        group.group_id for group in rig.admin.list_consumer_groups().result().valid
+    }:
+        return 0
     (description,) = rig.admin.describe_consumer_groups([rig.name]).values()
     return sum(bool(member.assignment.topic_partitions) for member in description.result().members)
