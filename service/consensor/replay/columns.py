@@ -28,7 +28,8 @@ EXPECTED: Final = frozenset((*ID, *CLASSIFIER, *LABEL, *TRUTH, *COST))
 
 def required(table: Table, what: str, names: tuple[str, ...]) -> str:
     if (found := table.find(*names)) is None:
-        raise table.complaint(f"no column is named {what}; its columns are {listed(table.names)}")
+        has = f"its columns are {listed(table.names)}" if table.names else "it is empty"
+        raise table.complaint(f"no column is named {what}; {has}")
     return found
 
 

@@ -55,8 +55,8 @@ def _figures(summary: Summary) -> Figures:
     for name, other in (("majority vote", summary.majority), ("the best single", best)):
         if other:
             points = 100 * ((summary.accuracy or 0) - (other.accuracy or 0))
-            remark = f"points; {other.name} has {percent(other.accuracy)}"
-            figures.append(Figure(f"Against {name}", f"{points:+.1f}", remark))
+            remark = f"{other.name} has {percent(other.accuracy)}"
+            figures.append(Figure(f"Against {name}", f"{points:+.1f} pt", remark))
     if tabulation.is_priced(summary):
         share = summary.mean_cost / best.mean_cost if best and best.mean_cost else None
         remark = "" if share is None else f"{share:.0%} of the best single's"

@@ -44,7 +44,7 @@ def rounds(instances: int) -> Iterator[tuple[int, int]]:
     """
     start = 0
     while start < instances:
-        size = min(1 + start // 32, 100 + start // 1_000, _LARGEST_ROUND)
+        size = min(1 + start // 32, max(100 + start // 1_000, start // 250), _LARGEST_ROUND)
         yield start, (start := min(start + size, instances))
 
 

@@ -83,7 +83,7 @@ class Plot:
             if each.band is not None:
                 axes.fill_between(x, *each.band, color=colour, alpha=0.15, linewidth=0)
             for label, *point in zip(each.labels, x, y, strict=False):
-                beside: dict[str, Any] = {"xytext": (5, -10), "textcoords": "offset points"}
+                beside: dict[str, Any] = {"xytext": (6, 2), "textcoords": "offset points"}
                 axes.annotate(label[:30], (point[0], point[1]), color=_GREY, size=8.5, **beside)
         axes.set(xlabel=self.x_label, ylabel=self.y_label)
         axes.set(xscale="log" if self.log_x else "linear", yscale="log" if self.log_y else "linear")

@@ -20,7 +20,9 @@ def show(page: Page) -> None:
     for section in page.sections:
         if parts := [part for part in section.parts if isinstance(part, str | Table)]:
             console.print(Text("\n") + _text(section.title, "bold"))
-        for part in parts:
+        for place, part in enumerate(parts):
+            if place and isinstance(part, Table):
+                console.print()
             is_text = isinstance(part, str)
             console.print(_text(part) if isinstance(part, str) else _grid(part), soft_wrap=is_text)
 
