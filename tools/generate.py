@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Final
 
-from tools import schemas, settings, tables
+from tools import schemas, servers, settings, tables
 from tools.dashboard import grafana_dashboard
 
 ROOT: Final = Path(__file__).parent.parent
@@ -17,6 +17,7 @@ TABLES: Final[dict[str, Callable[[], str]]] = {
     "pipeline metrics": partial(tables.metrics, whole_pipeline=True),
     "dead-letter headers": tables.dead_letter_headers,
     **settings.TABLES,
+    **servers.TABLES,
     **{topic.role: partial(tables.fields, topic) for topic in schemas.TOPICS},
 }
 """A page under docs/ gets each between `<!-- generated: NAME -->` and `<!-- end -->`."""
