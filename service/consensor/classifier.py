@@ -12,7 +12,7 @@ from consensor.callers.dispatch import Dispatcher, Functions
 from consensor.errors import UserError
 from consensor.settings import Settings
 from consensor.settings.cluster import connection_of, formats_of, on_embedded_broker, topics_of
-from consensor_streams.kafka.batches import BatchApp, stop_on_signals
+from consensor_streams.kafka.batches import BatchApp
 from consensor_streams.kafka.classifier import ClassifierAgent, Destination
 from consensor_streams.kafka.classifier_rewards import RewardReader
 from consensor_streams.kafka.classifier_sources import Assignments, Instances, Source
@@ -23,15 +23,8 @@ from consensor_streams.kafka.topics import Topics, ensure_topics
 log = logging.getLogger(__name__)
 
 
-def run_until_signalled(settings: Settings, names: Sequence[str], functions: Functions) -> None:
-    async def main() -> None:
-        await run_classifiers(settings, names, stop_on_signals(), functions)
-
-    asyncio.run(main())
-
-
 async def run_classifiers(
-    settings: Settings, names: Sequence[str], stopping: asyncio.Event, functions: Functions
+    settings: Settings, names: Sequence[str], functions: Functions, stopping: asyncio.Event
 ) -> None:
     """With no `names`, all that can be run. Raises `UserError` or `ClusterError`."""
     async with AsyncExitStack() as stack:

@@ -127,21 +127,18 @@ class Client:
         return register
 
     def run(self) -> None:
-        """Run the decorated classifiers until SIGINT or SIGTERM."""
-        from consensor.classifier import run_until_signalled  # Faust takes a second to import.
+        """Run the decorated classifiers until SIGTERM or Ctrl-C."""
+        from consensor.running import run_until_signalled
 
-        run_until_signalled(self._settings, self._decorated(), self._functions)
+        run_until_signalled(self.serve)
 
     async def serve(self, stopping: asyncio.Event) -> None:
         """As `run`, in a loop of your own, until `stopping` is set."""
-        from consensor.classifier import run_classifiers
+        from consensor.classifier import run_classifiers  # Faust takes a second to import.
 
-        await run_classifiers(self._settings, self._decorated(), stopping, self._functions)
-
-    def _decorated(self) -> list[str]:
-        if not self._functions:
+        if not (names := [name for name, _ in self._functions]):
             raise UserError("no function has been decorated with `classifier`")
-        return [name for name, _ in self._functions]
+        await run_classifiers(self._settings, names, self._functions, stopping)
 
     def _send(self, role: Role, message: msgspec.Struct, topic: str | None = None) -> None:
         topic, value = topic or self._settings.topic(role), _encoded(message)

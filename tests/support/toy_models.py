@@ -34,9 +34,9 @@ async def two_thousand_a_second(numbers):
 
 def recorded(number):
     """Hangs on a negative number until there is a file named `gate`."""
-    with Path("calls").open("a") as calls:
+    with Path(__file__).with_name("calls").open("a") as calls:
         calls.write(f"{number}\n")
-    while number < 0 and not Path("gate").exists():
+    while number < 0 and not Path(__file__).with_name("gate").exists():
         time.sleep(0.01)
     return is_odd(number)
 

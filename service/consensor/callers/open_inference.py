@@ -10,9 +10,10 @@ import numpy as np
 from consensor.callers.base import CallError
 from consensor.callers.server import ServerCaller
 from consensor.callers.templates import fill
-from consensor.settings.variants import OpenInferenceSettings
+from consensor.settings.variants import OpenInferenceSettings, TensorSettings
 from consensor_streams.messages import Prediction
 
+_ONE_INPUT: Final = {"input-0": TensorSettings()}
 _DATATYPES: Final = {"U": "BYTES", "b": "BOOL", "i": "FP32", "u": "FP32", "f": "FP32"}
 """By numpy's kind."""
 
@@ -41,7 +42,7 @@ class OpenInferenceCaller(ServerCaller):
     def body(self, values: Mapping[str, Any]) -> Any:
         inputs = [
             _tensor(name, fill(each.data, values), each.datatype)
-            for name, each in self._server.inputs.items()
+            for name, each in (self._server.inputs or _ONE_INPUT).items()
         ]
         wanted = self._server.output
         return {"inputs": inputs} | ({"outputs": [{"name": wanted}]} if wanted else {})

@@ -1,6 +1,6 @@
 """`consensor classifier`."""
 
-import logging
+from functools import partial
 
 import click
 
@@ -17,8 +17,8 @@ def command(settings: Settings, names: tuple[str, ...]) -> None:
     With no NAME, it runs every classifier that has a callable or a server in the settings.
     Processes that run the same classifier share its assignments.
     """
-    from consensor.classifier import run_until_signalled  # Not for --help: Faust is slow to load.
+    # These take seconds to import, which `consensor --help` should not wait for.
+    from consensor.classifier import run_classifiers
+    from consensor.running import run_until_signalled
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("consensor").setLevel(logging.INFO)
-    run_until_signalled(settings, names, {})
+    run_until_signalled(partial(run_classifiers, settings, names, {}))

@@ -10,9 +10,9 @@ import numpy as np
 from consensor.client import Client
 from consensor.demo.images import split
 
-INSTANCES: Final = 24_000
+INSTANCES: Final = 20_000
 FEEDBACK_DELAY_S: Final = 2.0
-_PER_SECOND: Final = 1_200
+_PER_SECOND: Final = 1_000
 _UNDECIDED: Final = 3_000
 """A slow machine gets a slower stream, not a backlog that the embedded broker would trim."""
 

@@ -15,7 +15,7 @@ from consensor.demo.score import RECENT, Record, Score
 from consensor.settings import Settings
 
 _BLOCKS: Final = "▁▂▃▄▅▆▇█"
-_CURVE_WIDTH: Final = 20
+_CURVE_WIDTH: Final = 16
 _BAR_WIDTH: Final = 12
 _GOOD: Final = "bold green"
 
@@ -29,7 +29,7 @@ def introduction(settings: Settings, page: str, embedded: bool) -> RenderableTyp
     where = "an embedded broker" if embedded else "Kafka"
     facts = _grid()
     facts.add_row("Live page", Text(page, "bold cyan underline"))
-    facts.add_row("Stream", "handwritten digits that no model was trained on, shifted and blurred")
+    facts.add_row("Stream", "held-out handwritten digits, shifted and blurred")
     facts.add_row("Models", "3 scikit-learn classifiers, each with a cheap and a dear variant")
     facts.add_row("Trouble", f"some votes go missing; the truth comes {FEEDBACK_DELAY_S:g} s late")
     facts.add_row(
@@ -47,7 +47,7 @@ def progress_line(score: Score, total: int | None) -> str:
 
 def picture(settings: Settings, score: Score, total: int | None) -> RenderableType:
     progress = _grid()
-    bar = ProgressBar(total, score.decided, width=30, complete_style="cyan", finished_style="green")
+    bar = ProgressBar(total, score.decided, width=20, complete_style="cyan", finished_style="green")
     missing = score.missing / max(score.missing + score.votes, 1)
     counts = f"{score.decided:,} instances, {missing:.1%} of votes missing"
     progress.add_row("Labelled", *([counts] if total is None else [bar, counts]))
@@ -98,7 +98,7 @@ def _learning(settings: Settings, score: Score) -> RenderableType:
         facts.add_row(
             "Cost", f"{lately:.4f} an instance lately; all dear variants cost {dearest:.4f}"
         )
-        estimate = f"{regret.estimated_regret:,.1f} in all, estimated; a wrong label is 1  "
+        estimate = f"{regret.estimated_regret:,.0f} wrong labels' worth in all (estimated)  "
         facts.add_row("Regret", Text.assemble(estimate, (_curve(score.regret_curve), "cyan")))
     return Padding(facts, (1, 0, 0, 0))
 

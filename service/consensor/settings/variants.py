@@ -82,8 +82,8 @@ class OpenInferenceSettings(ServerSettings):
     """The model's name on the server."""
     version: str | int | None = None
     """By default the server chooses."""
-    inputs: dict[str, TensorSettings] = Field(default={"input-0": TensorSettings()}, min_length=1)
-    """The model's input tensors, by name."""
+    inputs: dict[str, TensorSettings] = Field(default={})
+    """The model's input tensors, by name. By default there is one, `input-0`."""
     output: str | None = None
     """The tensor with the label, the score or a probability for each class; else the first."""
 

@@ -5,7 +5,7 @@ from tests.support.agents import Deployment
 
 @pytest.fixture
 def deployment(broker, pipeline_name, tmp_path):
-    with Deployment(tmp_path, pipeline_name, broker.bootstrap_servers) as running:
+    with Deployment(broker, pipeline_name, tmp_path) as running:
         yield running
 
 

@@ -20,9 +20,9 @@ class Assigner:
     """Writes to one partition, as a worker would. The data is the id."""
 
     def __init__(self, deployment, transactional_id=None):
-        deployment.records("assignments")  # Creates the topic.
+        deployment.create_topics()
         self._topic = deployment.settings.topic("assignments")
-        config = {"bootstrap.servers": deployment.bootstrap_servers}
+        config = dict(deployment.client_config)
         if transactional_id:
             config["transactional.id"] = f"{deployment.name}.{transactional_id}"
         self.producer = Producer(config)
@@ -50,7 +50,7 @@ def test_only_what_is_asked_of_it_and_still_due_is_called(deployment):
     assigner.write(b"\xff not an assignment")
     assigner.assign([3])
     deployment.agents()
-    assert deployment.wait_for("predictions", 1) == [
+    assert deployment.messages("predictions", 1) == [
         {"id": "3", "classifier": "model", "variant": "default", "label": True, "cost": 0.5}
     ]
     assert deployment.calls() == ["3"]
@@ -60,12 +60,12 @@ def test_a_call_that_kill_9_cut_short_is_made_again(on_kafka):
     on_kafka.configure(RECORDED)
     (agent,), assigner = on_kafka.agents(), Assigner(on_kafka)
     assigner.assign([1, 2, -3, 4, 5])
-    on_kafka.wait_for("predictions", 4)
-    on_kafka.wait_until(lambda: on_kafka.committed("classifier.model", "assignments") == 2)
+    on_kafka.messages("predictions", 4)
+    on_kafka.wait(lambda: on_kafka.committed("classifier.model", "assignments") == 2)
     agent.kill()
     (on_kafka.folder / "gate").touch()
     on_kafka.agents()
-    on_kafka.wait_until(lambda: "-3" in [each["id"] for each in on_kafka.records("predictions")])
+    on_kafka.wait(lambda: "-3" in [each["id"] for each in on_kafka.messages("predictions")])
     assert [on_kafka.calls().count(n) for n in ("1", "2", "-3")] == [1, 1, 2]
 
 
@@ -79,15 +79,15 @@ def test_nothing_is_lost_or_paid_for_twice_when_agents_come_and_go(on_kafka):
             sent.extend(numbers)
             return until()
 
-        on_kafka.wait_until(assign_and_check)
+        on_kafka.wait(assign_and_check)
 
-    second = on_kafka.start("classifier", on_kafka.config)
-    keep_assigning(until=lambda: "Ready" in second.output)
-    first.is_expected_to_run = False
+    second = on_kafka.start_agent()
+    keep_assigning(until=lambda: "Ready" in second.log)
     first.process.terminate()
     keep_assigning(until=lambda: first.process.poll() is not None)
-    on_kafka.wait_for("predictions", len(sent))
-    assert (first.process.returncode, second.stop()) == (0, 0)
+    on_kafka.messages("predictions", len(sent))
+    second.stop()
+    assert first.process.returncode == 0
     assert sorted(map(int, on_kafka.calls())) == sent
 
 
@@ -99,29 +99,30 @@ def test_time_hidden_by_a_dead_workers_transaction_does_not_count(on_kafka):
     alive.assign([2], within_s=-30)
     alive.assign([3], within_s=2)
     deadline_s = time.time() + 2
-    on_kafka.wait_until(lambda: time.time() > deadline_s + 0.5)
+    on_kafka.wait(lambda: time.time() > deadline_s + 0.5)
     assert on_kafka.calls() == []
     dead.producer.abort_transaction()
-    assert [each["id"] for each in on_kafka.wait_for("predictions", 1)] == ["3"]
+    assert [each["id"] for each in on_kafka.messages("predictions", 1)] == ["3"]
     assert on_kafka.calls() == ["3"]
 
 
 def test_a_hung_or_failing_model_costs_only_its_own_vote(deployment):
-    deployment.configure("""
+    own = f"{deployment.name}.sound"
+    deployment.configure(f"""
         classes = [false, true]
-        classifiers.hung = { python = "toy_models:hangs", timeout = "1h" }
-        classifiers.broken = { python = "toy_models:fails" }
-        classifiers.sound = { python = "toy_models:is_odd", topic = "OWN" }
-    """.replace("OWN", own := f"{deployment.name}.sound"))  # fmt: skip
+        classifiers.hung = {{ python = "toy_models:hangs", timeout = "1h" }}
+        classifiers.broken = {{ python = "toy_models:fails" }}
+        classifiers.sound = {{ python = "toy_models:is_odd", topic = "{own}" }}
+    """)
     (agent,) = deployment.agents()
     Assigner(deployment).assign(range(500), names=["hung", "broken", "sound"])
-    assert {(p["id"], p["label"]) for p in deployment.wait_for(own, 500)} == {
-        (str(n), n % 2 == 1) for n in range(500)
-    }
-    errors = {(p["classifier"], p["error"]) for p in deployment.wait_for("predictions", 500)}
+    printed = CliRunner().invoke(main, ["tail", str(deployment.config), own, "-n", "500"]).stdout
+    votes = {p["id"]: p["label"] for p in map(json.loads, printed.splitlines())}
+    assert votes == {str(n): n % 2 == 1 for n in range(500)}
+    errors = {(p["classifier"], p["error"]) for p in deployment.messages("predictions", 500)}
     assert errors == {("broken", "RuntimeError: out of order")}
-    assert agent.stop() == 0
-    assert agent.output.count("Traceback") == 1
+    agent.stop()
+    assert agent.log.count("Traceback") == 1
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,6 @@ from tests.support.kafka import free_port
 PLAIN = """
 classes = ["ham", "spam"]
 deadline = "30s"
-shards = 4
 classifiers.rules = {}
 classifiers.vendor = {}
 """
@@ -30,7 +29,7 @@ def test_the_package_imports_nothing_heavy_and_the_client_no_faust():
 
 def test_from_predictions_to_consensus_and_feedback(deployment):
     deployment.configure(PLAIN)
-    deployment.worker()
+    deployment.start_worker()
     with deployment.client as client:
         client.send_instance(np.int64(7), {"pixels": np.eye(2)}, context="web")
         client.send_prediction(7, "rules", "SPAM", confidence=np.float32(0.75))
@@ -40,8 +39,8 @@ def test_from_predictions_to_consensus_and_feedback(deployment):
     assert isinstance(consensus, Consensus)
     assert (consensus.id, consensus.label, consensus.cost) == ("7", "spam", 0.5)
     assert consensus.votes == {"rules": "spam", "vendor": "spam"}
-    assert deployment.wait_for("instances", 1)[0]["data"] == {"pixels": [[1, 0], [0, 1]]}
-    deployment.wait_until(lambda: deployment.wait_for("regret", 1)[-1]["accuracy"] == 1)
+    assert deployment.messages("instances", 1)[0]["data"] == {"pixels": [[1, 0], [0, 1]]}
+    deployment.wait(lambda: deployment.messages("regret", 1)[-1]["accuracy"] == 1)
 
     from_now_on = client.consensus(start="latest")
     for id_, name in itertools.product("abc", ["rules", "vendor"]):
@@ -82,9 +81,9 @@ def test_mistakes_raise_before_anything_is_sent(send, message, tmp_path):
 
 def test_a_script_that_never_flushes_loses_nothing(deployment):
     deployment.configure(PLAIN)
-    script = "import consensor; consensor.Client('pipeline.toml').send_instance('last')"
-    subprocess.run([sys.executable, "-c", script], cwd=deployment.folder, check=True)
-    assert deployment.wait_for("instances", 1)[0]["id"] == "last"
+    script = "import sys, consensor; consensor.Client(sys.argv[1]).send_instance('last')"
+    subprocess.run([sys.executable, "-c", script, deployment.config], check=True)
+    assert deployment.messages("instances", 1)[0]["id"] == "last"
 
 
 @pytest.mark.parametrize("is_assigned", [False, True])
@@ -103,11 +102,11 @@ async def test_a_decorated_function_is_a_classifier(is_assigned, deployment):
     for variant in "ab" * is_assigned:
         client.classifier("llm", variant=variant)(rules)
 
-    deployment.worker()
+    deployment.start_worker()
     serving = asyncio.create_task(client.serve(stopping := asyncio.Event()))
     client.send_instance("won", "a prize")
     client.send_instance("met", "at noon")
-    decided = await asyncio.to_thread(deployment.wait_for, "consensus", 2)
+    decided = await asyncio.to_thread(deployment.messages, "consensus", 2)
     stopping.set()
     await serving
     assert {each["id"]: each["label"] for each in decided} == {"won": "spam", "met": "ham"}

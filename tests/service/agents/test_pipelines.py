@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import urllib.request
 from collections import Counter
 
 import pytest
@@ -13,21 +12,22 @@ from tests.support.toy_models import is_odd
 
 def stream(deployment, count, tell, delay=200):
     """Send `count` more instances. `tell(consensus)` gives feedback, `delay` instances late."""
-    sent = told = len(deployment.records("consensus"))
+    sent = told = len(deployment.messages("consensus"))
     end = sent + count
 
     def advance():
         nonlocal sent, told
-        decided = deployment.records("consensus")
-        for number in range(sent, min(len(decided) + 300, end)):
+        decided = deployment.messages("consensus")
+        for number in range(sent, min(len(decided) + 600, end)):
             deployment.client.send_instance(number, number)
             sent += 1
         for consensus in decided[told : max(len(decided) - delay, 0) if sent < end else end]:
             tell(consensus)
             told += 1
-        return told == end
+        return told
 
-    deployment.wait_until(advance)
+    while told < end:
+        deployment.wait(lambda before=told: advance() > before, "more consensus")
 
 
 def truth(deployment):
@@ -50,7 +50,6 @@ def test_the_best_chain_is_learned_from_late_feedback(algorithms, on_kafka):
     on_kafka.configure(f"""
         classes = [false, true]
         deadline = "20s"
-        shards = 4
         {algorithms}
         [classifiers.a]
         {variants(good=("a_90", 0), poor=("a_55", 0.15), dear=("a_92", 0.3))}
@@ -59,14 +58,14 @@ def test_the_best_chain_is_learned_from_late_feedback(algorithms, on_kafka):
         [classifiers.c]
         {variants(poor=("c_55", 0.15), dear=("c_92", 0.3), good=("c_90", 0))}
     """)
-    on_kafka.worker()
+    on_kafka.start_worker()
     on_kafka.agents(["a", "b"], ["c"])
     stream(on_kafka, 10_000, truth(on_kafka))
     best = dict.fromkeys("abc", "good")
-    last = [each for each in on_kafka.wait_for("assignments", 10_000) if int(each["id"]) >= 8_000]
+    last = [each for each in on_kafka.messages("assignments", 10_000) if int(each["id"]) >= 8_000]
     assert share(last, best) >= 0.9
-    on_kafka.wait_until(lambda: on_kafka.wait_for("regret", 1)[-1]["rewards"] == 10_000)
-    assert on_kafka.records("regret")[-1]["best_chain"] == best
+    on_kafka.wait(lambda: on_kafka.messages("regret", 1)[-1]["rewards"] == 10_000)
+    assert on_kafka.messages("regret")[-1]["best_chain"] == best
 
 
 @pytest.mark.parametrize("learner", ["local", "thompson"])
@@ -81,9 +80,9 @@ def test_agents_that_choose_for_themselves_find_the_best_chain_and_remember_it(l
         f'[classifiers.{name}]\nconcept = "{name}"\nchooses = "self"\n{own}'
         for name, own in parties.items()
     )
-    top = f'learner = "{learner}"\nrule = "all"\ndeadline = "60s"\nshards = 4'
+    top = f'learner = "{learner}"\nrule = "all"\ndeadline = "60s"'
     on_kafka.configure(f"{top}\n{concepts}\n{classifiers}")
-    on_kafka.worker()
+    on_kafka.start_worker()
     agents = on_kafka.agents("a", "b", "c")
 
     def tell(consensus):
@@ -92,13 +91,14 @@ def test_agents_that_choose_for_themselves_find_the_best_chain_and_remember_it(l
 
     stream(on_kafka, 10_000, tell)
     best = dict.fromkeys("abc", "good")
-    assert share(on_kafka.records("consensus")[-2_000:], best) >= 0.85
-    assert on_kafka.wait_for("assignments", 1)[0]["variants"] == dict.fromkeys("abc")
+    assert share(on_kafka.messages("consensus")[-2_000:], best) >= 0.85
+    assert on_kafka.messages("assignments", 1)[0]["variants"] == dict.fromkeys("abc")
 
-    assert [each.stop() for each in agents] == [0, 0, 0]
+    for each in agents:
+        each.stop()
     on_kafka.agents("abc")
     stream(on_kafka, 1_000, lambda _: None)
-    assert share(on_kafka.records("consensus")[-1_000:], best) >= 0.8
+    assert share(on_kafka.messages("consensus")[-1_000:], best) >= 0.8
 
 
 def test_a_backlog_is_fed_to_the_classifiers_at_a_pace_that_they_can_keep(on_kafka):
@@ -112,9 +112,10 @@ def test_a_backlog_is_fed_to_the_classifiers_at_a_pace_that_they_can_keep(on_kaf
         on_kafka.client.send_instance(number, number)
     on_kafka.client.flush()
     on_kafka.agents()
-    on_kafka.worker()
-    on_kafka.wait_for("consensus", 50_000)
-    decided = on_kafka.wait_for("consensus", 100_000)
+    on_kafka.start_worker()
+    for count in range(0, 100_000, 20_000):  # Each wait has a time-out of its own.
+        on_kafka.messages("consensus", count)
+    decided = on_kafka.messages("consensus", 100_000)
     assert Counter(len(each["votes"]) for each in decided) == {2: 100_000}
     assert len({each["id"] for each in decided}) == 100_000
 
@@ -124,15 +125,14 @@ def test_a_cascade_asks_step_by_step_and_shows_its_path(deployment):
         classes = [false, true]
         learner = "cascade"
         deadline = "20s"
-        shards = 4
         classifiers.a = { python = "toy_models:a_85", batch = true, cost = 0.002 }
         classifiers.b = { python = "toy_models:b_85", batch = true, cost = 0.002 }
         classifiers.dear = { python = "toy_models:c_99", batch = true, cost = 0.08 }
     """)
-    deployment.worker()
+    deployment.start_worker()
     deployment.agents()
     stream(deployment, 6_000, truth(deployment))
-    last = deployment.records("consensus")[-1_000:]
+    last = deployment.messages("consensus")[-1_000:]
     assert all(
         {who for step in each["path"] for who in step} == set(each["votes"]) for each in last
     )
@@ -148,16 +148,15 @@ def test_an_answer_after_the_deadline_revises_the_label(deployment):
         classes = [false, true]
         deadline = "3s"
         revise = true
-        shards = 4
         classifiers.slow.python = "toy_models:recorded"
     """)
     deployment.agents()
-    deployment.worker()
+    deployment.start_worker()
     deployment.client.send_instance("x", -1)
-    (first,) = deployment.wait_for("consensus", 1)
+    (first,) = deployment.messages("consensus", 1)
     assert (first["revision"], first["label"], first["closed_by"]) == (0, None, "deadline")
     (deployment.folder / "gate").touch()
-    _, second = deployment.wait_for("consensus", 2)
+    _, second = deployment.messages("consensus", 2)
     assert (second["revision"], second["label"], second["missing"]) == (1, True, [])
 
 
@@ -171,7 +170,6 @@ async def test_servers_that_fail_lose_their_votes_and_the_others_are_fused(deplo
         deployment.configure(f"""
             classes = [false, true]
             deadline = "30s"
-            shards = 4
             [classifiers]
             failing.http.url = "{failing.address}"
             confused.http.url = "{confused.address}"
@@ -179,14 +177,15 @@ async def test_servers_that_fail_lose_their_votes_and_the_others_are_fused(deplo
             sound.http.url = "{sound.address}"
             local.python = "toy_models:is_odd"
         """)
-        worker = deployment.worker()
+        worker = deployment.start_worker()
         await asyncio.to_thread(deployment.agents)
         for number in range(1, 20, 2):
             deployment.client.send_instance(number, number)
-        decided = await asyncio.to_thread(deployment.wait_for, "consensus", 10)
+        decided = await asyncio.to_thread(deployment.messages, "consensus", 10)
     for each in decided:
         assert each["votes"] == {"sound": True, "local": True}
         assert (each["label"], each["closed_by"]) == (True, "complete")
         assert each["missing"] == ["failing", "confused", "hung"]
-    with urllib.request.urlopen(re.search(r"http://\S+/", worker.output)[0] + "metrics") as page:
-        print(page.read().decode())
+    counted = re.compile(r'missing\w*_total\{classifier="(\w+)"[^}]*\} 10')
+    deployment.wait(lambda: len(counted.findall(worker.get("/metrics")[1])) == 3)
+    assert set(counted.findall(worker.get("/metrics")[1])) == {"failing", "confused", "hung"}

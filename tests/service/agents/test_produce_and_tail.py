@@ -2,7 +2,6 @@ import json
 
 import pytest
 from click.testing import CliRunner
-from confluent_kafka import Producer
 
 from consensor.cli import main
 
@@ -138,7 +137,7 @@ def test_a_classifiers_own_topic_takes_rows_in_the_shape_that_it_is_mapped_from(
 
 def test_tail_gives_one_json_value_a_line_whatever_is_on_the_topic(pipeline):
     assert tail(pipeline, "instances") == tail(pipeline, "dead-letters") == []
-    producer = Producer({"bootstrap.servers": pipeline.bootstrap_servers})
+    producer = pipeline.producer
     for value in (b'{\n"id": 1\n}', b"\xff\x1b[2J\n", '"\x9b"'.encode(), None):
         producer.produce(pipeline.settings.topic("instances"), value, partition=0)
     headers = {"__consensor.errors.reason": "not_json"}

@@ -98,7 +98,7 @@ async def test_mlserver_refuses_an_unknown_model_and_a_wrong_shape(mlserver):
 
 
 def sentiment(url):
-    prompt = 'Review: "{data}"\nIs the sentiment of this review positive or negative?'
+    prompt = "What is the sentiment of this text? Reply with one word.\n\n{data}"
     chat = {"url": url, "model": "any", "prompt": prompt, "api_key_env": "LLAMA_KEY"}
     chat["parameters"] = {"temperature": 0, "max_tokens": 9}
     return {"openai": chat | {"input_price": 1, "output_price": 1}, "timeout": "100s"}

@@ -1,0 +1,23 @@
+"""Being a process's one job."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+
+import uvloop
+
+from consensor_streams.kafka.batches import stop_on_signals
+
+
+def run_until_signalled(job: Callable[[asyncio.Event], Awaitable[None]]) -> None:
+    """`job` is handed the event that SIGTERM and Ctrl-C set. Logs go to standard error."""
+
+    async def main() -> None:
+        await job(stop_on_signals())
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    for package in ("consensor", "consensor_streams"):
+        logging.getLogger(package).setLevel(logging.INFO)
+    # It reports every retry, ten times a second. What does not pass reaches our own log.
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+    uvloop.run(main())
