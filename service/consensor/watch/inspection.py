@@ -5,7 +5,7 @@ import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Final, TypeVar
+from typing import TypeVar
 
 from aiokafka import TopicPartition
 from aiokafka.client import AIOKafkaClient
@@ -22,7 +22,7 @@ from consensor_streams.engine.batch import Batch
 from consensor_streams.engine.events import ROLES, keys_of
 from consensor_streams.engine.learning import Learning
 from consensor_streams.engine.records import ABSENT, Codec, Layout
-from consensor_streams.engine.shard import Shard
+from consensor_streams.engine.shard import BOOKKEEPING_KEYS, Shard
 from consensor_streams.engine.table import Table
 from consensor_streams.kafka.clients import Consumer
 from consensor_streams.kafka.connection import Connection
@@ -34,7 +34,6 @@ from consensor_streams.kafka.topics import Topics, check_partitions
 from consensor_streams.state.versions import DamagedError
 
 T = TypeVar("T")
-BOOKKEEPING_KEYS: Final = ("\0ledger", "\0layouts")
 
 
 @dataclass(frozen=True)
