@@ -1,4 +1,4 @@
-"""How long `consensor replay` takes, start to finish, on a CSV of a million votes and of ten.
+"""How long `consensor replay` takes, start to finish, on a CSV and on one ten times as long.
 
 python -m benchmarks.replay_speed [--votes 1000000] [-- more options for replay]
 """
