@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any, Final
 
 import msgspec
-import polars as pl
+import numpy as np
 
 from consensor.errors import UserError
 from consensor.settings import Settings
@@ -22,14 +22,18 @@ FIELDS: Final = {
     "predictions": Prediction.__struct_fields__,
     "feedback": Feedback.__struct_fields__,
 }
-_NUMBERS: Final = frozenset({"confidence", "score", "cost", "reward", "weight"})
+_NUMBERS: Final = frozenset({"confidence", "score", "cost", "reward", "weight", "time"})
 _JSON: Final = frozenset({"probabilities", "concepts", "data"})
 _ANSWERS: Final = frozenset({"label", "probabilities", "score", "error"})
 _YES_OR_NO: Final = {
     **dict.fromkeys(("true", "yes", "y", "t", "1"), True),
     **dict.fromkeys(("false", "no", "n", "f", "0"), False),
 }
-_PLAIN_NUMBER: Final = r"^-?(0|[1-9]\d{0,14})([.,]\d+)?([eE][+-]?\d{1,2})?$"
+_PLAIN_NUMBER: Final = r"""(?x)^-?(
+    (0|[1-9]\d{0,14}) ([.,]\d+)? ([eE][+-]?\d{1,2})?
+    | [1-9]\d{0,2} (,\d{3}){1,4} (\.\d+)?
+    | [1-9]\d{0,2} ([.\s']\d{3}){1,4} [.,]\d{1,2}
+)$"""
 """Not 007 or a long serial number: those are text."""
 
 Record = dict[str, Any]
@@ -48,7 +52,11 @@ class Rows:
         is_wide = role == "predictions" and not self._columns.keys() & _ANSWERS
         named = {plain_name(name): name for name in settings.classifiers if is_wide}
         self._voters = {c: named[plain_name(c)] for c in others if plain_name(c) in named}
-        self.ignored = [name for name in others if name not in {*self._data, *self._voters}]
+        ignored = ", ".join(name for name in others if name not in {*self._data, *self._voters})
+        self.notes = [f"{table.source}: not sent, as no field of {role}: {ignored:.200}"] * bool(
+            ignored
+        )
+        """What the user may not expect; complete once `messages` has run."""
         self._null = "label" if role == "predictions" else None
         """The one field whose null says something: that the classifier abstains."""
         concepts = [each.classes for each in settings.concepts.values()] or [settings.classes or []]
@@ -78,10 +86,10 @@ class Rows:
         return (dict(zip(typed, row, strict=True)) for row in zip(*typed.values(), strict=True))
 
     def _field(self, field: str, name: str) -> list[Any]:
-        if field == "time":
-            return [_milliseconds(x) if isinstance(x, str) else x for x in self._numbers(name)]
         if field in _NUMBERS:
-            return self._numbers(name)
+            return self._numbers(name, are_times=field == "time")
+        if field == "id":  # A spreadsheet or pandas may have made 7.0 of 7.
+            return self._table.text[name].str.replace(r"^(-?\d+)\.0$", "${1}").to_list()
         if field in _JSON:
             return self._each(name, _json_or_text)
         if field == "correct":
@@ -93,21 +101,35 @@ class Rows:
     def _feature(self, name: str) -> list[Any]:
         """Numbers if the whole column is plainly numbers, and otherwise text."""
         cells = self._table.text[name]
-        if not cells.str.contains(_PLAIN_NUMBER).all():
-            return cells.to_list()
-        if cells.str.contains("[.,eE]").any():
-            return self._numbers(name)
-        return cells.cast(pl.Int64).to_list()
+        is_empty = cells.str.to_lowercase().is_in(PLACEHOLDERS).fill_null(True)
+        is_number = cells.str.contains(_PLAIN_NUMBER).fill_null(False)
+        if is_number.any() and (is_number | is_empty).all():
+            is_whole = not cells.str.contains("[.,]").any()
+            return [
+                int(x) if is_whole and x is not None and x.is_integer() else x
+                for x in self._numbers(name)
+            ]
+        if is_number.sum() > (is_text := ~is_number & ~is_empty).sum():
+            row = is_text.arg_true()[0]
+            note = f"{cells[row]!r:.60} is no plain number, so all of {name} is sent as text"
+            self.notes.append(str(self._table.error(row, note)))
+        return cells.to_list()
 
-    def _numbers(self, name: str) -> list[Any]:
-        """What is no number stays as text, for the check of the message to name."""
+    def _numbers(self, name: str, *, are_times: bool = False) -> list[float | None]:
         cells = self._table.text[name]
         try:
             values, unreadable = parse_numbers(cells)
         except AmbiguousNumberError as error:
             raise self._table.error(error.row, f"{name} {error}") from None
-        parsed = zip(cells, values.tolist(), unreadable.tolist(), strict=True)
-        return [cell if bad else None if math.isnan(x) else x for cell, x, bad in parsed]
+        numbers: list[float | None] = [None if math.isnan(x) else x for x in values.tolist()]
+        for row in np.flatnonzero(unreadable).tolist():
+            numbers[row] = _milliseconds(cells[row]) if are_times else None
+            if numbers[row] is None:
+                wanted = (
+                    "Unix milliseconds or like 2024-03-25 10:00:00" if are_times else "a number"
+                )
+                raise self._table.error(row, f"{name} {cells[row]!r:.60} is not {wanted}")
+        return numbers
 
     def _each(self, name: str, convert: Callable[[str], Any]) -> list[Any]:
         return [None if cell is None else convert(cell) for cell in self._table.text[name]]
@@ -120,10 +142,10 @@ def _json_or_text(cell: str) -> Any:
     return cell
 
 
-def _milliseconds(cell: str) -> int | str:
+def _milliseconds(cell: str) -> int | None:
     """From ISO 8601, the one spelling of a date that cannot be misread; UTC if it has no zone."""
     try:
         moment = datetime.fromisoformat(cell)
     except ValueError:
-        return cell
+        return None
     return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1_000)

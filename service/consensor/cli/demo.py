@@ -34,7 +34,8 @@ def command(
         run_feed,
     )  # Not for --help: scikit-learn is slow to load.
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     if feed_only:
         run_feed(bootstrap_servers)
     else:

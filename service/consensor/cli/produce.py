@@ -38,9 +38,9 @@ def command(settings: Settings, topic: str, file: str) -> None:
         standard = [mapping.apply(value) for value in values]
     else:
         rows = Rows(table, role, settings)
-        if rows.ignored:
-            click.echo(f"Ignoring {', '.join(rows.ignored):.200}: not part of {role}.", err=True)
         numbered = list(rows.messages())
+        for note in rows.notes:
+            click.echo(f"Note: {note}", err=True)
         standard = values = [_encoded(table, *each) for each in numbered]
 
     owner = next((who for who, each in settings.classifiers.items() if each.topic == name), None)

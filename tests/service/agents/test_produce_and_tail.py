@@ -48,6 +48,14 @@ def sent(pipeline, topic, text):
         ),
         (
             "instances",
+            'id,sum,host\n1.0,"1,300.25",192.168.100.200\n2.0,n/a,\n',
+            [
+                {"id": "1", "data": {"sum": 1300.25, "host": "192.168.100.200"}},
+                {"id": "2", "data": {"sum": None, "host": None}},
+            ],
+        ),
+        (
+            "instances",
             'id,data\n1,"{""a"": [1]}"\n2,[sic] text\n',
             [{"id": "1", "data": {"a": [1]}}, {"id": "2", "data": "[sic] text"}],
         ),
@@ -98,7 +106,7 @@ def test_rows_become_messages(pipeline, topic, text, records):
 
 
 def test_a_bad_row_is_named_by_its_line_and_nothing_is_sent(pipeline):
-    text = "id,label,weight\n1,ham,\n\n2,eggs,\n3,ham,heavy\n,ham,\n"
+    text = "id,label,weight\n1,ham,\n\n2,eggs,\n3,ham,-1\n,ham,\n"
     result = run(pipeline, "produce", "feedback", "-", text=text)
     assert result.exit_code == 1
     assert result.output == (
@@ -106,6 +114,19 @@ def test_a_bad_row_is_named_by_its_line_and_nothing_is_sent(pipeline):
         "Also bad: lines 5, 6. Nothing was sent.\n"
     )
     assert tail(pipeline, "feedback") == []
+
+
+@pytest.mark.parametrize(
+    ("topic", "text", "message"),
+    [
+        ("feedback", "id,reward\n1,high\n", "line 2: reward 'high' is not a number"),
+        ("feedback", "id,label,time\n1,ham,03/04/2024\n", "'03/04/2024' is not Unix milliseconds"),
+        ("feedback", "id,label,mood\n1,ham,ok\n", "not sent, as no field of feedback: mood"),
+        ("instances", "id,x\n1,5\n2,6\n3,many\n", "line 4: 'many' is no plain number, so all of x"),
+    ],
+)
+def test_what_cannot_be_read_as_meant_is_named(pipeline, topic, text, message):
+    assert message in run(pipeline, "produce", topic, "-", text=text).stderr
 
 
 @pytest.mark.parametrize(
