@@ -1,24 +1,25 @@
 """Running a worker from its settings, with its probes, metrics and live page."""
 
 import asyncio
+import ctypes
 import gc
 import logging
 import os
+import platform
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Final
 
-import uvloop
 from aiohttp import web
 
+from consensor import running
 from consensor.errors import UserError
 from consensor.settings import Settings, plan_of
 from consensor.settings.cluster import connection_of, formats_of, on_embedded_broker, topics_of
 from consensor.watch.observer import Watch
 from consensor_models.shares import NewerFormatError
-from consensor_streams.kafka.batches import stop_on_signals
 from consensor_streams.kafka.pipeline import Pipeline
 from consensor_streams.kafka.probe import probe
 from consensor_streams.kafka.worker import Worker
@@ -28,6 +29,8 @@ from consensor_streams.state.versions import DamagedError
 HOST: Final = "127.0.0.1"
 PORT: Final = 6066
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
 log = logging.getLogger(__name__)
 
 
@@ -35,19 +38,10 @@ def run_until_signalled(
     settings: Settings, host: str = HOST, port: int = PORT, kind: type[Worker] = Worker
 ) -> None:
     """Be this process's one job, until SIGTERM or Ctrl-C."""
-
-    async def main() -> None:
-        await run_worker(settings, stopping=stop_on_signals(), host=host, port=port, kind=kind)
-
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    for package in ("consensor", "consensor_streams"):
-        logging.getLogger(package).setLevel(logging.INFO)
-    # It reports every retry, ten times a second. What does not pass reaches our own log.
-    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
-    # A round makes many small objects and few cycles, so looking for those is mostly waste.
-    gc.freeze()
-    gc.set_threshold(500_000, 10, 10)
-    uvloop.run(main())
+    _tune_memory()
+    running.run_until_signalled(
+        lambda stopping: run_worker(settings, stopping=stopping, host=host, port=port, kind=kind)
+    )
 
 
 async def run_worker(
@@ -91,6 +85,17 @@ async def run_worker(
             raise UserError(str(error)) from None
 
 
+def _tune_memory() -> None:
+    # A round makes many small objects and few cycles, so looking for those is mostly waste.
+    gc.freeze()
+    gc.set_threshold(500_000, 10, 10)
+    if platform.libc_ver()[0] == "glibc":
+        # Else each round's large buffers go back to the system, and return a page fault at a time.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)
+
+
 def _local_store(folder: Path) -> LocalStore:
     try:
         return LocalStore(folder)
@@ -116,7 +121,9 @@ async def _serving(server: web.Application, host: str, port: int) -> AsyncIterat
         try:
             await web.TCPSite(runner, host, port).start()
         except OSError as error:
-            problem = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+            problem = (
+                os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+            )
             raise UserError(
                 f"cannot listen on {host}:{port}: {problem}; see --host and --port"
             ) from None

@@ -9,9 +9,13 @@ import sys
 import time
 import urllib.error
 import urllib.request
+from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
+from prometheus_client.parser import text_string_to_metric_families
 
 from consensor.settings import load_settings
 from consensor.settings.cluster import connection_of, on_embedded_broker, topics_of
@@ -168,6 +172,50 @@ class Pipeline:
             return condition()
 
         return wait_until(checked, what)
+
+    def metric(self, name):
+        """Its sum over the running workers, by its labels' values in the order of their names."""
+        totals = Counter()
+        for worker in self.workers:
+            text = worker.get("/metrics")[1] if worker.process.poll() is None else ""
+            for family in text_string_to_metric_families(text):
+                for sample in family.samples:
+                    if sample.name == name:
+                        labels = sorted(sample.labels.items())
+                        totals[tuple(v for k, v in labels if k != "pipeline")] += sample.value
+        return totals
+
+    def outcomes(self):
+        """Input records by (role, outcome), as the running workers have counted them."""
+        counts = self.metric("consensor_records_total")
+        return Counter({(role, outcome): n for (outcome, role), n in counts.items()})
+
+    def wait_for_outcomes(self, before, expected):
+        """Assert that exactly these come on top of an earlier `outcomes()`."""
+        self.wait(lambda: self.outcomes() - before >= Counter(expected), f"the outcomes {expected}")
+        assert self.outcomes() - before == Counter(expected)
+
+    def committed_offset(self, role, partition):
+        """That of the workers' group; below 0 if it has none."""
+        with closing(Consumer(self.client_config | {"group.id": self.name})) as consumer:
+            where = TopicPartition(self.settings.topic(role), partition)
+            return consumer.committed([where], TIMEOUT_S)[0].offset
+
+    def configure_topic(self, role, settings):
+        """Returns once the broker shows the new settings."""
+        admin, topic = AdminClient(self.client_config), self.settings.topic(role)
+        entries = [
+            ConfigEntry(name, str(value), incremental_operation=AlterConfigOpType.SET)
+            for name, value in settings.items()
+        ]
+        resource = ConfigResource("topic", topic, incremental_configs=entries)
+        admin.incremental_alter_configs([resource])[resource].result()
+
+        def is_shown():
+            shown = admin.describe_configs([resource])[resource].result()
+            return all(shown[entry.name].value == entry.value for entry in entries)
+
+        wait_until(is_shown, "the topic's settings")
 
     def snapshots(self):
         return asyncio.run(read_snapshots(self.connection(), self.topics))

@@ -137,7 +137,7 @@ class BatchApp(faust.App):
 
     async def run(self, stopping: asyncio.Event) -> None:
         """Until `stopping` is set; then the agents finish and the member leaves its group."""
-        tasks = [
+        tasks: list[asyncio.Future[Any]] = [
             asyncio.create_task(self._guard(self._feed())),
             asyncio.create_task(stopping.wait()),
         ]

@@ -4,9 +4,10 @@ import asyncio
 import time
 import weakref
 from collections import defaultdict, deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from typing import Any, Final, Protocol
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
@@ -29,37 +30,42 @@ def now_ms() -> int:
 
 class Record(Protocol):
     offset: int
+    timestamp: int
     key: bytes | None
     value: bytes | None
     headers: list[tuple[str, bytes | None]]
 
 
-class Records(list[Record]):
-    """What one fetch brought from one partition."""
+class Batches(list[Iterable[Record]]):
+    """What was fetched from one partition. Each batch can be read once.
+
+    They are parsed only then, so that a record is made, used and freed while it is in the cache.
+    """
 
     fetched_bytes = 0
 
+    def records(self) -> Iterator[Record]:
+        return chain.from_iterable(self)
 
-def _take_whole(result: Any, _max_records: None = None) -> Records:
-    """The parser's own records: wrapping each, as aiokafka does, costs ten times the parsing."""
-    records = Records()
+
+def _take_whole(result: Any, _max_records: None = None) -> Batches:
+    """The parser's own records: wrapping each, as aiokafka does, costs more than parsing it."""
+    batches = Batches()
     if not result.check_assignment(result._topic_partition):
-        return records
+        return batches
     source = result._partition_records
-    records.fetched_bytes = source._records.size_in_bytes()
+    batches.fetched_bytes, first = source._records.size_in_bytes(), source.next_fetch_offset
     while source._records.has_next():
         batch = source._records.next_batch()
         if source._check_crcs and not batch.validate_crc():
             raise ClusterError(f"topic {result._topic_partition.topic} has a corrupt record")
         if _is_readable(batch, source):
-            records += batch
-        end = batch.next_offset
-    if records and records[0].offset < source.next_fetch_offset:
-        records[:] = [each for each in records if each.offset >= source.next_fetch_offset]
-    source.next_fetch_offset = end
+            is_whole = getattr(batch, "base_offset", -1) >= first  # Old formats have none.
+            batches.append(batch if is_whole else [r for r in batch if r.offset >= first])
+        source.next_fetch_offset = batch.next_offset
     result._update_position()
     result._partition_records = None
-    return records
+    return batches
 
 
 def _is_readable(batch: Any, source: Any) -> bool:
@@ -73,7 +79,7 @@ def _is_readable(batch: Any, source: Any) -> bool:
 
 
 class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
-    """Its `getmany` gives `Records`, and it knows up to what time a partition has been read."""
+    """Its `getmany` gives `Batches`, and it knows up to what time a partition has been read."""
 
     def __init__(self, *, pace_s: float = 0.0, **options: Any) -> None:
         """`pace_s` is the least time between two fetches, unless there is a backlog."""
@@ -133,7 +139,10 @@ class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
 
     async def _fetch(self, assignment: Any, node: int, request: Any) -> bool:
         if (wait_s := self._next_fetch_s[node] - time.monotonic()) > 0:
-            await asyncio.sleep(wait_s)
+            try:
+                await asyncio.sleep(wait_s)
+            except asyncio.CancelledError:
+                return False  # As aiokafka expects of a fetch that it cancels.
         self._next_fetch_s[node] = time.monotonic() + self._pace_s
         asked = [TopicPartition(topic, each[0]) for topic, some in request.topics for each in some]
         states = {partition: assignment.state_value(partition) for partition in asked}

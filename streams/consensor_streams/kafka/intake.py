@@ -7,8 +7,8 @@ below which everything was acknowledged, and the shard drops those that it has s
 import asyncio
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
-from itertools import repeat
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice, repeat
 from operator import attrgetter
 from typing import Final
 
@@ -22,13 +22,26 @@ from consensor_streams.kafka.formats import RegistryUnavailableError
 from consensor_streams.kafka.leases import BatchAgent, Fetch, Lease
 from consensor_streams.kafka.pipeline import Pipeline
 from consensor_streams.kafka.sending import PATIENCE_S, Outbox, close_producer, open_producer
-from consensor_streams.state.packs import Event, Original, Part, encode_packs, source_name
+from consensor_streams.state.packs import (
+    Event,
+    Original,
+    Part,
+    encode_packs,
+    encode_part,
+    source_name,
+)
+
+_RECORDS_AT_ONCE: Final = 1_024
+"""So few that they stay in the processor's cache from parsing to packing."""
 
 _COMMIT_EVERY_S: Final = 1.0
 _LAG_POLL_S: Final = 0.05
 _LAG_BYTES: Final = 8 * 2**20
 _EMBEDDED_LAG_BYTES: Final = 2**20
 """That broker drops what is more than 5 MiB behind."""
+
+_LEAST_WRITE_BYTES: Final = 4_096
+"""A smaller write counts as this, which bounds how many are remembered."""
 
 _offset_of, _key_of, _value_of = attrgetter("offset"), attrgetter("key"), attrgetter("value")
 
@@ -41,6 +54,7 @@ class _Unread:
         self.size = 0
 
     def add(self, end: int, size: int) -> None:
+        size = max(size, _LEAST_WRITE_BYTES)
         self._writes.append((end, size))
         self.size += size
 
@@ -69,16 +83,19 @@ class Intake(BatchAgent):
             self._producer = await open_producer(self._pipeline.connection)
 
     async def process(self, fetch: Fetch) -> None:
-        parts: defaultdict[int, list[Part]] = defaultdict(list)
-        for source, records in fetch.records.items():
-            for shard, part in self._parts(source, await self._events(source.topic, records)):
-                parts[shard].append(part)
+        pieces: defaultdict[int, list[bytes]] = defaultdict(list)
+        for source, batches in fetch.batches.items():
+            records = batches.records()
+            while some := list(islice(records, _RECORDS_AT_ONCE)):
+                for shard, part in self._parts(source, *await self._events(source.topic, some)):
+                    pieces[shard] += encode_part(part)
         self._through_ms |= {source_name(*each): ms for each, ms in fetch.through_ms.items()}
+        shards: Collection[int] = pieces.keys()
         if self._through_ms and time.monotonic() >= self._clock_due_s:
             self._clock_due_s = time.monotonic() + self._clock_every_s
-            parts.update({shard: parts[shard] for shard in range(self._pipeline.plan.shards)})
-        if parts:
-            await self._write(parts)
+            shards = range(self._pipeline.plan.shards)
+        if shards:
+            await self._write({n: encode_packs(pieces[n], self._through_ms) for n in shards})
         self._acknowledged = fetch.positions
         if time.monotonic() >= self._commit_due_s:
             await self._commit()
@@ -112,9 +129,8 @@ class Intake(BatchAgent):
         return ids, zip(offsets, ids, keys, translated.values, originals, strict=False)
 
     def _parts(
-        self, source: TopicPartition, identified: tuple[list[str], Iterator[Event]]
+        self, source: TopicPartition, ids: list[str], events: Iterator[Event]
     ) -> Iterator[tuple[int, Part]]:
-        ids, events = identified
         shards = (keys_of(ids) % np.uint64(self._pipeline.plan.shards)).tolist()
         by_shard: defaultdict[int, list[Event]] = defaultdict(list)
         for shard, event in zip(shards, events, strict=True):
@@ -123,15 +139,13 @@ class Intake(BatchAgent):
         for shard, own in by_shard.items():
             yield shard, Part(name, role, self._classifiers.get(source.topic), own)
 
-    async def _write(self, parts: dict[int, list[Part]]) -> None:
-        outbox, sizes = Outbox(), {}
-        for shard, own in parts.items():
-            packs = encode_packs(own, self._through_ms)
-            sizes[shard] = sum(map(len, packs))
-            for pack in packs:
+    async def _write(self, packs: dict[int, list[bytes]]) -> None:
+        outbox = Outbox()
+        for shard, own in packs.items():
+            for pack in own:
                 outbox.add(self._pipeline.topics.events, shard, None, pack)
         for where, offsets in (await self.send(outbox)).items():
-            self._unread[where].add(offsets.stop, sizes[where.partition])
+            self._unread[where].add(offsets.stop, sum(map(len, packs[where.partition])))
 
     async def _commit(self) -> None:
         self._commit_due_s = time.monotonic() + _COMMIT_EVERY_S

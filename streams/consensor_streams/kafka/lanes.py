@@ -10,7 +10,7 @@ from typing import Final, Literal
 from aiokafka import TopicPartition, errors
 
 from consensor_streams.errors import ClusterError
-from consensor_streams.kafka.clients import Consumer, Offsets, Records
+from consensor_streams.kafka.clients import Batches, Consumer, Offsets
 from consensor_streams.kafka.leases import BatchAgent, Fetch, Lease
 
 Start = Literal["earliest", "latest"]
@@ -22,6 +22,7 @@ _WAITING_BYTES: Final = 2 * 2**20
 """With this much waiting for an agent, its partitions are paused."""
 
 _GRACE_S: Final = 20.0
+_PROBATION_S: Final = 2.0
 _FIRST_BACKOFF_S, _LAST_BACKOFF_S = 0.1, 2.0
 _RECOVERABLE: Final = (errors.KafkaError, OSError)
 _HOPELESS: Final = {
@@ -30,6 +31,7 @@ _HOPELESS: Final = {
     errors.TransactionalIdAuthorizationFailed: "no right to use the transactional id",
     errors.ClusterAuthorizationFailedError: "no right to write idempotently",
     errors.MessageSizeTooLargeError: "a topic's max.message.bytes is too low for a record",
+    errors.RecordTooLargeError: "a record cannot be fetched",
     errors.InconsistentGroupProtocolError: "another kind of client uses the consumer group",
     errors.InvalidSessionTimeoutError: "the broker does not allow the session timeout",
 }
@@ -60,7 +62,7 @@ class Lane:
         self._waiting: Fetch | None = None
         self._turn = asyncio.Lock()
         self._patience: asyncio.Timeout | None = None
-        self._backoff_s = self._turn_s = 0.0
+        self._backoff_s = self._turn_s = self._opened_s = 0.0
         self._progress_s = time.monotonic()
 
     @property
@@ -93,7 +95,7 @@ class Lane:
                     log.warning("%s could not finish: %r", self, error)
                     await self.agent.stop(failed=True)
 
-    def offer(self, fetched: Mapping[TopicPartition, Records]) -> Fetch | None:
+    def offer(self, fetched: Mapping[TopicPartition, Batches]) -> Fetch | None:
         """Add to the fetch that waits for the agent. Returns it if it is new, to be queued."""
         if not (lease := self.lease) or lease.revoked:
             return None
@@ -102,9 +104,9 @@ class Lane:
             return None
         is_new = self._waiting is None
         fetch = self._waiting = self._waiting or Fetch()
-        for partition, records in own.items():
-            fetch.records.setdefault(partition, []).extend(records)
-            fetch.fetched_bytes += records.fetched_bytes
+        for partition, batches in own.items():
+            fetch.batches.setdefault(partition, Batches()).extend(batches)
+            fetch.fetched_bytes += batches.fetched_bytes
         if self.is_flowing:
             fetch.positions = self._consumer.positions(lease.partitions)
             fetch.through_ms |= self._consumer.read_through_ms(fetch.positions)
@@ -135,7 +137,7 @@ class Lane:
         for partition, offset in lease.positions.items():
             self._consumer.seek(partition, offset)
         self._consumer.resume(*lease.partitions)
-        self.is_flowing, self._waiting = True, None
+        self.is_flowing, self._waiting, self._opened_s = True, None, time.monotonic()
 
     async def _first_offsets(self, lease: Lease, partitions: list[TopicPartition]) -> Offsets:
         everyone = [each for topic in self.agent.topics for each in lease.partitions_of(topic)]
@@ -152,8 +154,9 @@ class Lane:
             self._consumer.resume(*lease.partitions)
         await self.agent.process(fetch)
         lease.positions = fetch.positions
-        self._progress_s = self._consumer.heard_s if lease.partitions else time.monotonic()
-        if fetch.records:
+        # An agent that fails again and again has a few good turns in between.
+        if not self._backoff_s or time.monotonic() > self._opened_s + _PROBATION_S:
+            self._progress_s = self._consumer.heard_s if lease.partitions else time.monotonic()
             self._backoff_s = 0
 
     async def _recover(self, lease: Lease, error: Exception) -> None:

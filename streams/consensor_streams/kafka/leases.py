@@ -4,23 +4,30 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from aiokafka import TopicPartition
 from aiokafka.errors import CommitFailedError
 
-from consensor_streams.kafka.clients import Consumer, Offsets, Record
+from consensor_streams.kafka.clients import Batches, Consumer, Offsets, Record
 
 
 @dataclass
 class Fetch:
     """All that was read, `read_committed`, since the agent's last turn."""
 
-    records: dict[TopicPartition, list[Record]] = field(default_factory=dict)
+    batches: dict[TopicPartition, Batches] = field(default_factory=dict)
     positions: Offsets = field(default_factory=dict)
     """The next offset of every partition of the lease."""
     through_ms: dict[TopicPartition, int] = field(default_factory=dict)
     """Where there is news of it: all that was written by this time has now been handed over."""
     fetched_bytes: int = 0
+
+    @cached_property
+    def records(self) -> dict[TopicPartition, list[Record]]:
+        """All at once. This uses up the `batches`."""
+        parsed = {where: list(batches.records()) for where, batches in self.batches.items()}
+        return {where: records for where, records in parsed.items() if records}
 
 
 class Lease:

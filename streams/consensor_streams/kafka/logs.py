@@ -7,7 +7,7 @@ from typing import Final
 
 from aiokafka import TopicPartition
 
-from consensor_streams.kafka.clients import Consumer, Offsets, Records
+from consensor_streams.kafka.clients import Batches, Consumer, Offsets, Record
 from consensor_streams.kafka.connection import Connection
 from consensor_streams.kafka.sending import PATIENCE_S
 
@@ -31,7 +31,7 @@ class Logs:
 
     async def read(
         self, spans: Mapping[TopicPartition, range]
-    ) -> AsyncIterator[tuple[TopicPartition, Records]]:
+    ) -> AsyncIterator[tuple[TopicPartition, list[Record]]]:
         """Each span to its end, by position, as transactions' markers take offsets too."""
         consumer, left = self._consumer, [where for where, span in spans.items() if span]
         consumer.pause(*consumer.assignment())  # A read may have been given up halfway.
@@ -41,16 +41,14 @@ class Logs:
         while left:
             before = consumer.positions(left)
             async with asyncio.timeout(PATIENCE_S):
-                fetched = {}
+                fetched: dict[TopicPartition, Batches] = {}
                 while not fetched and consumer.positions(left) == before:
                     fetched = await consumer.getmany(*left, timeout_ms=_POLL_MS)
             consumer.read_through_ms(positions := consumer.positions(left))
             consumer.pause(*(where for where in left if positions[where] >= spans[where].stop))
             left = [where for where in left if positions[where] < spans[where].stop]
-            for where, records in fetched.items():
-                while records and records[-1].offset >= spans[where].stop:
-                    records.pop()
-                yield where, records
+            for where, batches in fetched.items():
+                yield where, [each for each in batches.records() if each.offset in spans[where]]
 
     async def trim(self, offsets: Offsets) -> None:
         async with asyncio.timeout(PATIENCE_S):

@@ -73,6 +73,8 @@ class Visibility:
     def note_commit(self, step_ms: int, ends: Offsets) -> None:
         if ends:
             self._waiting.append((step_ms, ends))
+        elif not self._waiting:
+            self.published_ms = step_ms
 
     def note_stable(self, stable: Offsets) -> None:
         while self._waiting and all(stable[p] >= end for p, end in self._waiting[0][1].items()):

@@ -63,9 +63,7 @@ class Tenure:
             for shard in self.shards
         }
         self._unpacker = Unpacker(self.pipeline.plan, self._checkpoints)
-        # A partition that is added brings a rebalance, and so a new tenure.
-        self._vote_sources = self._sources(topics.instances, *topics.predictions_topics)
-        self._feedback_sources = self._sources(topics.feedback)
+        self._list_sources()
         numbers = range(self.partitions.get(topics.assignments, 0))
         self.assignments = partitions_of(topics.assignments, numbers)
         self.visibility = Visibility()
@@ -118,8 +116,15 @@ class Tenure:
         for shard in self.shards:
             self.store.flush(shard)
 
-    def _sources(self, *topics: str) -> list[str]:
-        return [source_name(*each) for topic in topics for each in self.lease.partitions_of(topic)]
+    def _list_sources(self) -> None:
+        """The input partitions, of which there may be more than when the worker started."""
+
+        def sources(*topics: str) -> list[str]:
+            counts = {t: max(self.partitions[t], len(self.lease.partitions_of(t))) for t in topics}
+            return [source_name(topic, n) for topic, count in counts.items() for n in range(count)]
+
+        self._vote_sources = sources(self._topics.instances, *self._topics.predictions_topics)
+        self._feedback_sources = sources(self._topics.feedback)
 
     def _unpack(self, fetch: Fetch) -> set[int]:
         """Returns the shards that had new events."""
@@ -129,8 +134,8 @@ class Tenure:
                 self._moved.add(where.partition)
         return {
             where.partition
-            for where, records in fetch.records.items()
-            if self._unpacker.add(where.partition, (record.value for record in records))
+            for where, batches in fetch.batches.items()
+            if self._unpacker.add(where.partition, (record.value for record in batches.records()))
         }
 
     def _step(self, events: Events, draft: Draft) -> None:
@@ -201,6 +206,9 @@ class Tenure:
     async def _look_around(self) -> None:
         if self.visibility.is_waiting and self._looks.is_due():
             self.visibility.note_stable(await self.logs.ends(self.assignments))
-        if self._receipts.is_due() and (news := await self.snapshots.read(self.engine.lead)):
+        if not self._receipts.is_due():
+            return
+        self._list_sources()
+        if news := await self.snapshots.read(self.engine.lead):
             self.engine.receive(news)
             self._report_is_stale = True

@@ -36,13 +36,13 @@ class LocalStore:
         """
         self._options = _options()
         self._unlogged = rocksdict.WriteOptions()
-        self._unlogged.disable_wal = True
+        self._unlogged.disable_wal = True  # type: ignore[method-assign,assignment]
         slots = (self._open(folder / str(number)) for number in itertools.count())
         self._database = next(database for database in slots if database is not None)
         self._families: dict[int, rocksdict.Rdict] = {}
 
     def get(self, shard: int, keys: Iterable[str]) -> list[bytes | None]:
-        values: list[bytes | None] = self._family(shard).get(list(map(str.encode, keys)))  # type: ignore[assignment,arg-type]
+        values: list[bytes | None] = self._family(shard).get(list(map(str.encode, keys)))  # type: ignore[assignment]
         return values
 
     def mark(self, shard: int) -> Mark | None:

@@ -64,11 +64,11 @@ def source_name(topic: str, partition: int) -> str:
     return f"{topic}/{partition}"
 
 
-def encode_packs(parts: Iterable[Part], through_ms: Mapping[str, int]) -> list[bytes]:
-    """One shard's packs of one round. Only the last may tell the time."""
+def encode_packs(pieces: Iterable[bytes], through_ms: Mapping[str, int]) -> list[bytes]:
+    """One shard's packs of one round, from `encode_part`. Only the last may tell the time."""
     groups: list[list[msgspec.Raw]] = [[]]
     size = 0
-    for piece in (piece for part in parts for piece in _pieces(part)):
+    for piece in pieces:
         if groups[-1] and size + len(piece) > PACK_BYTES:
             groups.append([])
             size = 0
@@ -81,7 +81,8 @@ def encode_packs(parts: Iterable[Part], through_ms: Mapping[str, int]) -> list[b
     ]
 
 
-def _pieces(part: Part) -> Iterator[bytes]:
+def encode_part(part: Part) -> Iterator[bytes]:
+    """In as many pieces as it takes to fit packs."""
     encoded, events = _encode(part), part.events
     if len(encoded) <= PACK_BYTES:
         yield encoded
@@ -90,7 +91,7 @@ def _pieces(part: Part) -> Iterator[bytes]:
     else:
         length = max(len(events) * PACK_BYTES // len(encoded) * 3 // 4, 1)
         for start in range(0, len(events), length):
-            yield from _pieces(replace(part, events=events[start : start + length]))
+            yield from encode_part(replace(part, events=events[start : start + length]))
 
 
 def _within_limits(event: Event) -> Event:
