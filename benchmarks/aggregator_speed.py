@@ -2,7 +2,7 @@
 
 python -m benchmarks.aggregator_speed [--crowd-kit PYTHON]
 
-PYTHON is an interpreter that has crowd-kit, whose Dawid-Skene then gets the first case's votes.
+PYTHON is an interpreter that has crowd-kit, whose Dawid-Skene is then timed beside `auto`.
 """
 
 import argparse
@@ -54,6 +54,7 @@ CASES = (
     Case("auto", classes=100, variants=3, labelled=0.1, round=1_000, instances=200_000),
     Case("auto", round=5, instances=10_000),
 )
+BESIDE_CROWD_KIT = Case("auto", instances=200_000)
 
 
 def round_seconds(case):
@@ -80,8 +81,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--crowd-kit", metavar="PYTHON")
     arguments = parser.parse_args()
-    with threadpool_limits(1):
-        rounds = {case: np.array(list(round_seconds(case))) for case in CASES}
+    threadpool_limits(1)
+    rounds = {case: np.array(list(round_seconds(case))) for case in CASES}
     rows = [
         (
             f"`{case.aggregator}`",
@@ -97,7 +98,8 @@ def main():
     shape = "Aggregator", "Classifiers x variants x classes", "Labels", "Round"
     print_table((*shape, "Instances a second", "Median round", "Longest round"), rows)
     if arguments.crowd_kit:
-        theirs, ours = dawid_skene_seconds(arguments.crowd_kit, CASES[0]), rounds[CASES[0]].sum()
+        theirs = dawid_skene_seconds(arguments.crowd_kit, BESIDE_CROWD_KIT)
+        ours = sum(round_seconds(BESIDE_CROWD_KIT))
         print(f"crowd-kit: {theirs:.1f} s, {theirs / ours:.0f} times the {ours:.2f} s of auto")
 
 
