@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 _decode_reward = msgspec.json.Decoder(Reward).decode
 
 
-class _Saved(msgspec.Struct):
+class SavedLearner(msgspec.Struct):
     version: int
     offsets: dict[int, int]
     chooser: bytes
@@ -112,7 +112,7 @@ class RewardReader:
         try:
             data = self._path.read_bytes()
             check_version("the file", data, FORMAT_VERSION)
-            saved = msgspec.msgpack.decode(data, type=_Saved)
+            saved = msgspec.msgpack.decode(data, type=SavedLearner)
             if any(offset > ends.get(number, 0) for number, offset in saved.offsets.items()):
                 log.warning("%s is from an earlier %s; learning anew", self._path, self._topic)
                 return
@@ -127,7 +127,7 @@ class RewardReader:
         if self._path is None or not self._has_news:
             return
         self._has_news = False
-        saved = _Saved(FORMAT_VERSION, self._offsets, self._chooser.save())
+        saved = SavedLearner(FORMAT_VERSION, self._offsets, self._chooser.save())
         try:
             await asyncio.to_thread(_replace, self._path, msgspec.msgpack.encode(saved))
         except OSError as error:

@@ -99,7 +99,8 @@ class Lane:
         """Add to the fetch that waits for the agent. Returns it if it is new, to be queued."""
         if not (lease := self.lease) or lease.revoked:
             return None
-        own = {p: fetched[p] for p in lease.partitions if p in fetched and self.is_flowing}
+        topics = self.agent.topics if self.is_flowing else ()
+        own = {where: batches for where, batches in fetched.items() if where.topic in topics}
         if not own and (self._waiting or time.monotonic() - self._turn_s < TICK_S):
             return None
         is_new = self._waiting is None

@@ -68,7 +68,7 @@ class Tenure:
         self.assignments = partitions_of(topics.assignments, numbers)
         self.visibility = Visibility()
 
-        self._now_ms = 0
+        self._now_ms, self._needs_step = 0, True
         self._moved: set[int] = set()
         """Shards whose position is ahead of their committed checkpoint."""
         self._report_is_stale = False
@@ -90,7 +90,9 @@ class Tenure:
         taking_part = self._unpack(fetch)
         events, dead_letters = self._unpacker.take()
         draft.add_dead_letters(dead_letters)
-        self._step(events, draft)
+        # Time reaches a shard in its packs, so without any, nothing new falls due.
+        if fetch.batches or self._needs_step:
+            self._step(events, draft)
         self._report_is_stale |= bool(self.store.changed)
         if self._report_is_stale and self._reports.is_due():
             self._report(draft)
@@ -149,6 +151,7 @@ class Tenure:
         )
         for _ in range(_STEPS_PER_ROUND):
             draft.add_outputs(outputs := self.engine.step(events, clock))
+            self._needs_step = outputs.unfinished
             if not outputs.unfinished:
                 return
             events = Events()
@@ -190,8 +193,9 @@ class Tenure:
 
     async def _trim(self, keep_from: Mapping[int, int]) -> None:
         """Delete what committed state no longer needs: old changes, and events that were read."""
+        # A local store that a crash leaves behind the changelog's start has to be rebuilt.
         for shard in self.shards:
-            self.store.flush(shard)
+            self.store.persist(shard)
             await asyncio.sleep(0)
         if not self._may_trim:
             return
@@ -206,6 +210,7 @@ class Tenure:
     async def _look_around(self) -> None:
         if self.visibility.is_waiting and self._looks.is_due():
             self.visibility.note_stable(await self.logs.ends(self.assignments))
+            self._needs_step = True  # Deadlines run from when the engine hears of it.
         if not self._receipts.is_due():
             return
         self._list_sources()

@@ -128,7 +128,7 @@ def check_partitions(topics: Topics, name: str, partitions: int) -> None:
     if name in topics.internal and partitions != topics.shards:
         raise ClusterError(
             f"topic {name} has {partitions} partitions but `shards` is {topics.shards}; "
-            "set it back, or run `consensor state export`, `reset` and `import`"
+            "set it back, or run `consensor state export`, `reset --keep-position` and `import`"
         )
 
 

@@ -62,6 +62,10 @@ class LocalStore:
         batch.put(_MARK_KEY, msgspec.msgpack.encode(mark))
         self._database.write(batch, self._unlogged)
 
+    def persist(self, shard: int) -> None:
+        """Start writing the shard's memtable to disk: RocksDB alone waits until it is full."""
+        self._family(shard).flush(wait=False)
+
     def clear(self, shard: int) -> None:
         self._family(shard)
         del self._families[shard]

@@ -74,3 +74,7 @@ class StagedStore:
         if stage.recent and stage.mark and not stage.uncommitted:
             self._local.apply(shard, stage.recent, stage.mark)
             stage.recent, stage.recent_bytes = {}, 0
+
+    def persist(self, shard: int) -> None:
+        self.flush(shard)
+        self._local.persist(shard)

@@ -10,6 +10,7 @@ from consensor_streams.engine import MemoryStore
 from consensor_streams.state.changelog import Mark
 from consensor_streams.state.local import LocalStore
 from consensor_streams.state.staged import StagedStore
+from tests.support.pipeline import wait_until
 
 MARK = Mark(7, "writer")
 
@@ -32,6 +33,13 @@ def test_it_outlasts_its_worker_and_keeps_shards_apart(tmp_path):
         assert (store.get(4, ["a"]), store.mark(4)) == ([None], None)
         store.clear(3)
         assert (store.get(3, ["a"]), store.mark(3)) == ([None], None)
+
+
+def test_what_was_persisted_reaches_the_disk_while_the_store_is_open(local, tmp_path):
+    local.apply(3, {"a": b"1"}, MARK)
+    assert not list(tmp_path.rglob("*.sst"))
+    local.persist(3)
+    wait_until(lambda: list(tmp_path.rglob("*.sst")), "a table file", timeout_s=10)
 
 
 def test_workers_that_share_a_folder_do_not_collide(local, tmp_path):

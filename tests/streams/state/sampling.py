@@ -1,0 +1,101 @@
+"""How the kept samples were made. `python -m tests.streams.state.sampling` adds those that lack.
+
+A sample is never made again: it stands for what users stored with that version.
+"""
+
+import tempfile
+import zipfile
+from contextlib import closing
+from pathlib import Path
+
+import msgspec
+
+from consensor_models import Classifier, Concept, Ensemble, Variant
+from consensor_models.learners import SelfChooser
+from consensor_streams.engine import shard
+from consensor_streams.kafka import classifier_rewards
+from consensor_streams.state import local
+from consensor_streams.state.changelog import Mark
+from tests.support.engine import Pipeline
+
+SAMPLES = Path(__file__).parent / "samples"
+MODELS = {
+    "thompson": {"aggregator": "auto", "learner": "thompson", "budget": 0.5},
+    "cascade": {"aggregator": "auto", "learner": "cascade"},
+    "local": {"aggregator": "onlinecm", "learner": "local"},
+    "global": {"learner": "global"},
+    "ucb1": {"learner": "ucb1"},
+    "safe-experimentation": {"learner": "safe-experimentation"},
+}
+JUDGED, WAITING, SINCE_SNAPSHOT = 100, 10, 20
+
+
+def new_pipeline(models):
+    variants = {"bad": {"cost": 0.01}, "good": {"cost": 0.02}}
+    classifiers = {"m": {"variants": variants, "optional": False}}
+    return Pipeline(**MODELS[models], classifiers=classifiers, shards=1, max_in_flight=1)
+
+
+def truth_of(number):
+    return ["ham", "spam"][number // 2 % 2]
+
+
+def answer(pipeline, number):
+    """`good` is always right, and `bad` always says ham."""
+    pipeline.send("instances", {"id": number, "context": "shop"})
+    label = truth_of(number) if pipeline.assignments[-1]["variants"]["m"] == "good" else "ham"
+    pipeline.send("predictions", {"id": number, "classifier": "m", "probabilities": {label: 0.8}})
+
+
+def write_pipeline(path, models):
+    """A snapshot, lessons since, and instances that are decided, assigned, queued and orphaned."""
+    pipeline = new_pipeline(models)
+    for number in range(JUDGED + WAITING):
+        if number == JUDGED - SINCE_SNAPSHOT:
+            pipeline.snapshot()
+        answer(pipeline, number)
+        if number < JUDGED:
+            pipeline.send("feedback", {"id": number, "label": truth_of(number)})
+    pipeline.send("instances", {"id": "assigned"})
+    pipeline.send("instances", {"id": "queued", "data": {"text": "kept"}})
+    pipeline.send("feedback", {"id": "orphan", "label": "spam"})
+    stored = {"store": pipeline.store.shards[0], "snapshot": pipeline.snapshots[0]}
+    path.write_bytes(msgspec.msgpack.encode(stored | {"regret": pipeline.regret}))
+
+
+def write_local_store(path):
+    with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(path, "w", 8) as archive:
+        with closing(local.LocalStore(Path(folder))) as store:
+            store.apply(3, {"a": b"1"}, Mark(7, "writer"))
+        for file in Path(folder).rglob("*"):
+            if file.name != "LOG":
+                archive.write(file, file.relative_to(folder))
+
+
+def new_chooser():
+    partner = Classifier("partner", (Variant("bad"), Variant("good")), chooses_self=True)
+    return SelfChooser(Ensemble((Concept((0, 1)),), (partner,)), "partner")
+
+
+def write_chooser(path):
+    chooser, turns = new_chooser(), [(str(n), 0, n + 1) for n in range(40)]
+    chooser.learn(turns, [float(each == "good") for each in chooser.choose(turns)])
+    saved = classifier_rewards.SavedLearner(
+        classifier_rewards.FORMAT_VERSION, {0: 40}, chooser.save()
+    )
+    path.write_bytes(msgspec.msgpack.encode(saved))
+
+
+def main():
+    wanted = {
+        f"local-store-{local.FORMAT_VERSION}.zip": (write_local_store,),
+        f"chooser-{classifier_rewards.FORMAT_VERSION}.msgpack": (write_chooser,),
+        **{f"pipeline-{m}-{shard.FORMAT_VERSION}.msgpack": (write_pipeline, m) for m in MODELS},
+    }
+    for name, (write, *arguments) in wanted.items():
+        if not (SAMPLES / name).exists():
+            write(SAMPLES / name, *arguments)
+
+
+if __name__ == "__main__":
+    main()

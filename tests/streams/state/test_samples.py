@@ -1,0 +1,81 @@
+"""What every released version stored opens whole, and work goes on from it."""
+
+import shutil
+from contextlib import closing
+
+import msgspec
+import pytest
+
+from consensor.settings import settings_from
+from consensor.state import read_state
+from consensor_streams.engine.learning import Learning
+from consensor_streams.engine.snapshot import Snapshot
+from consensor_streams.kafka.classifier_rewards import SavedLearner
+from consensor_streams.state.changelog import Mark
+from consensor_streams.state.local import LocalStore
+from tests.streams.state import sampling
+from tests.streams.state.sampling import JUDGED, MODELS, SAMPLES, SINCE_SNAPSHOT, WAITING
+
+each_model = pytest.mark.parametrize("models", MODELS)
+each_version = pytest.mark.parametrize("version", [1])
+
+
+def sample(models, version):
+    return msgspec.msgpack.decode((SAMPLES / f"pipeline-{models}-{version}.msgpack").read_bytes())
+
+
+@each_model
+@each_version
+def test_a_pipeline_goes_on(models, version):
+    stored, pipeline = sample(models, version), sampling.new_pipeline(models)
+    pipeline.store.shards[0], pipeline.snapshots[0] = stored["store"], stored["snapshot"]
+    pipeline.restart()
+    for name in ("instances", "rewards", "accuracy", "mean_cost", "best_chain"):
+        assert pipeline.regret[name] == pytest.approx(stored["regret"][name]), name
+    assert pipeline.regret["rewards"] == JUDGED
+
+    labels = [{"id": n, "label": sampling.truth_of(n)} for n in range(JUDGED + WAITING)]
+    pipeline.send("feedback", *labels)
+    assert pipeline.outcomes("feedback") == {"applied": JUDGED + WAITING, "duplicate": JUDGED}
+
+    pipeline.vote("assigned", m="ham")
+    assert pipeline.assignments[-1]["data"] == {"text": "kept"}
+    pipeline.vote("queued", m="ham")
+    pipeline.send("instances", {"id": "orphan"})
+    pipeline.vote("orphan", m="spam")
+    assert [each["id"] for each in pipeline.consensus] == ["assigned", "queued", "orphan"]
+    assert pipeline.regret["rewards"] == JUDGED + WAITING + 1
+
+
+@each_model
+@each_version
+def test_all_statistics_are_still_taken_up_under_their_names(models, version):
+    share = Snapshot.decode(sample(models, version)["snapshot"]).share
+    today = Learning(sampling.new_pipeline(models).plan).statistics.share()
+    for name, tally in share.tallies.items():
+        assert tally.column == today.tallies[name].column, name
+    for name, window in share.windows.items():
+        assert window.columns.keys() <= today.windows[name].columns.keys(), name
+
+
+@each_version
+def test_an_exported_file_can_be_imported(version):
+    settings = settings_from({"name": "new", "classes": ["ham", "spam"], "classifiers": {"m": {}}})
+    snapshot = read_state(sample("thompson", version)["snapshot"], "the file", settings)
+    assert snapshot.share.rewards == JUDGED - SINCE_SNAPSHOT
+
+
+@each_version
+def test_a_local_store_opens(version, tmp_path):
+    shutil.unpack_archive(SAMPLES / f"local-store-{version}.zip", tmp_path)
+    with closing(LocalStore(tmp_path)) as store:
+        assert (store.get(3, ["a"]), store.mark(3)) == ([b"1"], Mark(7, "writer"))
+
+
+@each_version
+def test_a_classifier_that_chooses_for_itself_remembers(version):
+    data = (SAMPLES / f"chooser-{version}.msgpack").read_bytes()
+    saved, chooser = msgspec.msgpack.decode(data, type=SavedLearner), sampling.new_chooser()
+    chooser.restore(saved.chooser)
+    assert saved.offsets == {0: 40}
+    assert chooser.choose([(str(n), 0, n) for n in range(100, 200)]).count("good") >= 95
