@@ -1,6 +1,6 @@
 """Table II and Figure 3 of the chain paper (Xu, Tekin and van der Schaar, 2013).
 
-python -m benchmarks.chain_paper [--runs 100] [--plot docs/benchmarks/learners-figure-3.svg]
+python -m benchmarks.chain_paper [--runs 100] [--plots FOLDER]
 """
 
 import argparse
@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.chain_worlds import play_many, print_table
+from benchmarks.chain_worlds import play_many
+from benchmarks.output import print_table, save_plot
 from consensor.report import Plot, Series
 from consensor.simulation.run import Schedule
 from consensor.simulation.world import World
@@ -19,7 +20,6 @@ PAPER = {
     "ucb1": (0.0026, 0.0148, 0.0546, 0.1249, 0.1548),
     "local": (0.0025, 0.0030, 0.0031, 0.0073, 0.0166),
 }
-STANDALONE = 'xmlns="http://www.w3.org/2000/svg" style="background: white"'
 FIGURE_3 = ("local", "ucb1", "safe-experimentation", "random")
 
 
@@ -37,27 +37,25 @@ def table_2(results):
     print_table(["relative regret", *(f"M={m}" for m in range(1, 6))], rows)
 
 
-def figure_3(results, path):
+def figure_3(results, folder):
     series = []
     for learner in FIGURE_3:
         runs = results[learner, 4]
         per_period = np.mean([run.regret for run in runs], axis=0) / runs[0].periods
         series.append(Series(learner, runs[0].periods, per_period))
     print_table(["M=4", "regret per period"], [[s.name, f"{s.y[-1]:.4f}"] for s in series])
-    if path:
-        svg = Plot("period", "regret per period so far", series).svg()
-        path.write_text(svg.replace("<svg", f"<svg {STANDALONE}", 1).replace("xlink:", ""))
+    save_plot(Plot("period", "regret per period so far", series), folder, "learners-figure-3")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=100)
-    parser.add_argument("--plot", type=Path, help="write Figure 3 here, as SVG")
+    parser.add_argument("--plots", type=Path)
     options = parser.parse_args()
     cells = {(name, m) for name in PAPER for m in range(1, 6)} | {(name, 4) for name in FIGURE_3}
     results = {cell: runs_of(*cell, options.runs) for cell in sorted(cells)}
     table_2(results)
-    figure_3(results, options.plot)
+    figure_3(results, options.plots)
 
 
 if __name__ == "__main__":

@@ -171,9 +171,3 @@ class Workers:
 def play_many(world_of, learner, schedule, runs, player=Direct):
     worlds = map(world_of, range(runs))
     return [play(world, player(world, learner), schedule) for world in worlds]
-
-
-def print_table(header, rows):
-    for row in (header, ["---"] * len(header), *rows):
-        print("|", " | ".join(map(str, row)), "|")
-    print(flush=True)

@@ -17,8 +17,8 @@ from benchmarks.chain_worlds import (
     Swap,
     Workers,
     play_many,
-    print_table,
 )
+from benchmarks.output import print_table
 from consensor.simulation.pipeline import Pipeline
 from consensor.simulation.run import Schedule
 from consensor.simulation.world import World

@@ -16,7 +16,8 @@ import numpy as np
 import vowpalwabbit
 from river import bandit, proba
 
-from benchmarks.chain_worlds import Direct, play_many, print_table, rewards_of
+from benchmarks.chain_worlds import Direct, play_many, rewards_of
+from benchmarks.output import print_table
 from consensor.simulation.run import Schedule
 from consensor.simulation.world import World
 from consensor_models.learners import Thompson

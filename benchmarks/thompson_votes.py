@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import vote_sets
-from benchmarks.chain_worlds import print_table
+from benchmarks.output import print_table
 from consensor.replay import Options, load_recording, replay
 
 CALLS_PER_ERROR = 40

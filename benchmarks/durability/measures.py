@@ -1,6 +1,5 @@
 """What a process and a folder take up, on Linux."""
 
-import os
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -10,11 +9,6 @@ def memory_mb(worker, field="VmRSS"):
     """Resident now, or with "VmHWM" at the most."""
     status = Path(f"/proc/{worker.process.pid}/status").read_text()
     return int(re.search(rf"{field}:\s+(\d+) kB", status)[1]) * 1_024 / 1e6
-
-
-def cpu_s(worker):
-    fields = Path(f"/proc/{worker.process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def disk_mb(folder, pattern="**/*"):

@@ -5,7 +5,8 @@ import random
 import tempfile
 import time
 
-from benchmarks.durability.measures import cpu_s, disk_mb, memory_mb, metric
+from benchmarks.durability.measures import disk_mb, memory_mb, metric
+from benchmarks.speed.processes import cpu_s
 from tests.support.kafka import ApacheKafka
 from tests.support.pipeline import Pipeline
 
@@ -49,11 +50,11 @@ def probe(pipeline, first):
     write(pipeline, "feedback", (b'{"id":"%s","label":%d}' % (id_of(n), n % 10) for n in lucky))
     began_s, worker = time.monotonic(), pipeline.start_worker()
     worker.get("/healthz")
-    before_s = cpu_s(worker)
+    before_s = cpu_s(worker.process.pid)
     wait_closed(pipeline, worker, 1)
     first_s = time.monotonic() - began_s
     wait_closed(pipeline, worker, PROBE)
-    rate = 5.1 * PROBE / (cpu_s(worker) - before_s)
+    rate = 5.1 * PROBE / (cpu_s(worker.process.pid) - before_s)
     print(f"With {first:,} waiting: first output {first_s:.1f} s after the start,", end=" ")
     print(f"{rate:,.0f} events a CPU second", flush=True)
     return worker, rate
