@@ -35,6 +35,8 @@ def test_settings_are_valid(page):
         rest = {"name": "example", "classifiers": {"a": {}, "b": {}}}
         if "concepts" not in document:
             rest["classes"] = ["negative", "positive"]
+        if page.name == "replay.md":  # There it counts instances.
+            assert type(document.pop("feedback_window")) is int
         if sasl := document.get("kafka", {}).get("sasl"):
             secrets = {"username": "password", "client_id": "client_secret"}
             sasl |= {

@@ -175,7 +175,9 @@ class Window:
                 old = part.columns[name]
                 rows[name] = self._columns[name].adopt(unpack(part.arrays[name], old), old)
             parts.append(rows)
-        self._total = [self._latest(parts)]
+        self._total = [latest := self._latest(parts)]
+        # A correction turns the clock back, yet must come after the row that it replaces.
+        self._last_order = float(latest["order"].max(initial=self._last_order))
         if own:
             self._own = list(self._total)
 

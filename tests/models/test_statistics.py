@@ -71,6 +71,21 @@ def test_a_window_keeps_the_latest_row_of_the_latest_keys():
     assert party.window.rows()["x"][:, 0].tolist() == [30, 40, 21]
 
 
+@pytest.mark.parametrize("moved", [False, True])
+def test_a_correction_replaces_a_row_from_before_a_restart_or_of_another_party(moved):
+    before, after = Party(), Party()
+    before.statistics.count(rewards=5)
+    before.window.add(np.array([1], np.uint64), x=np.array([[10, 0]]))
+    if moved:
+        after.statistics.set_others([before.stored()])
+    else:
+        after.statistics.restore(before.stored())
+    with after.statistics.as_of(after.statistics.epoch, retracting=True):
+        after.statistics.count(rewards=1)
+        after.window.add(np.array([1], np.uint64))
+    assert after.window.rows()["x"].tolist() == []
+
+
 def test_state_follows_names():
     before, after = Party(("a", "b")), Party(("b", "c", "a"))
     before.tally.add(np.array([[1.0, 2], [3, 4]]))

@@ -127,6 +127,7 @@ class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
         for partition, offset in offsets.items():
             leader = self._client.cluster.leader_for_partition(partition)
             if leader is None or leader < 0:
+                self._client.force_metadata_update()
                 raise NotLeaderForPartitionError(partition)
             by_leader[leader].append((partition.topic, [(partition.partition, offset)]))
         for leader, topics in by_leader.items():

@@ -68,6 +68,7 @@ async def open_logs(
     )
     try:
         await consumer.start()
+        await asyncio.sleep(0)  # `stop` raises CancelledError if the consumer's tasks never began.
         consumer.assign(assigned := list(partitions))
         consumer.pause(*assigned)
         for where in assigned:

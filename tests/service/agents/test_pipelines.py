@@ -186,6 +186,6 @@ async def test_servers_that_fail_lose_their_votes_and_the_others_are_fused(deplo
         assert each["votes"] == {"sound": True, "local": True}
         assert (each["label"], each["closed_by"]) == (True, "complete")
         assert each["missing"] == ["failing", "confused", "hung"]
-    counted = re.compile(r'missing\w*_total\{classifier="(\w+)"[^}]*\} 10')
-    deployment.wait(lambda: len(counted.findall(worker.get("/metrics")[1])) == 3)
-    assert set(counted.findall(worker.get("/metrics")[1])) == {"failing", "confused", "hung"}
+    failed = re.compile(r'answers_total\{answer="failed",classifier="(\w+)"[^}]*\} 10')
+    deployment.wait(lambda: len(failed.findall(worker.get("/metrics")[1])) == 3)
+    assert set(failed.findall(worker.get("/metrics")[1])) == {"failing", "confused", "hung"}

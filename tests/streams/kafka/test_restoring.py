@@ -108,5 +108,6 @@ async def test_a_local_copy_older_than_the_logs_start_is_rebuilt(shard):
     middle = (await shard.commit(a=None, expired=bytes(2_000_000)))[1]
     await shard.commit(b=b"2")
     async with open_logs(shard.connection, [shard.changelog]) as logs:
+        await logs.ends([shard.changelog])  # As in a worker, the leader is known by then.
         await logs.trim({shard.changelog: middle})
     assert await shard.restored("a", "expired", "b") == [None, None, b"2"]
