@@ -29,7 +29,7 @@ class Votes:
 
     @classmethod
     def of(cls, ensemble: Ensemble, rows: Sequence[Mapping[str, Label | None]]) -> "Votes":
-        """Hard votes from one {classifier: label} for each instance.
+        """Hard votes from one {classifier: label} for each instance. None or NaN is no vote.
 
         >>> Votes.of(Ensemble.of(["ham", "spam"], ["a", "b"]), [{"a": "Spam"}]).label
         array([[ 1, -1]])
@@ -38,10 +38,13 @@ class Votes:
         label = np.full((len(rows), len(ensemble.classifiers)), NONE)
         for i, row in enumerate(rows):
             for name, vote in row.items():
-                if name not in ensemble.names or (vote is not None and folded(vote) not in classes):
-                    raise ValueError(f"the ensemble has no classifier {name!r} or class {vote!r}")
-                if vote is not None:
-                    label[i, ensemble.names.index(name)] = classes[folded(vote)]
+                if name not in ensemble.names:
+                    raise ValueError(f"row {i}: the ensemble has no classifier {name!r}")
+                if vote is None or (isinstance(vote, float) and np.isnan(vote)):
+                    continue
+                if folded(vote) not in classes:
+                    raise ValueError(f"row {i}: the ensemble has no class {vote!r}")
+                label[i, ensemble.names.index(name)] = classes[folded(vote)]
         expected = np.broadcast_to(~ensemble.sparse, label.shape)
         return cls(label, np.zeros_like(label), np.full(label.shape, np.nan), expected)
 
@@ -65,6 +68,8 @@ class Votes:
 
     def __getitem__(self, index: Any) -> "Votes":
         """Some instances or, as `votes[:, members]`, some classifiers."""
+        if isinstance(index, int | np.integer):
+            index = [index]
         soft = None if self.probabilities is None else self.probabilities[index]
         hard = (self.label, self.variant, self.confidence, self.expected)
         label, variant, confidence, expected = (array[index] for array in hard)

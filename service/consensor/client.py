@@ -103,6 +103,8 @@ class Client:
         Readers with the same `group` share the stream and carry on where they left off, from the
         first consensus that was not followed by asking for the next.
         """
+        if start not in ("earliest", "latest"):
+            raise UserError(f'`start` is "earliest" or "latest", not {start!r}')
         reader = Reader(self._settings, [self._settings.topic("consensus")], start, group)
         decode = msgspec.json.Decoder(Consensus).decode
 

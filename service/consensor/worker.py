@@ -1,11 +1,8 @@
 """Running a worker from its settings, with its probes, metrics and live page."""
 
 import asyncio
-import ctypes
-import gc
 import logging
 import os
-import platform
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from pathlib import Path
@@ -16,6 +13,7 @@ from aiohttp import web
 
 from consensor import running
 from consensor.errors import UserError
+from consensor.memory import manage_memory
 from consensor.settings import Settings, plan_of
 from consensor.settings.cluster import connection_of, formats_of, on_embedded_broker, topics_of
 from consensor.watch.observer import Watch
@@ -29,8 +27,6 @@ from consensor_streams.state.versions import DamagedError
 HOST: Final = "127.0.0.1"
 PORT: Final = 6066
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-
 log = logging.getLogger(__name__)
 
 
@@ -38,10 +34,15 @@ def run_until_signalled(
     settings: Settings, host: str = HOST, port: int = PORT, kind: type[Worker] = Worker
 ) -> None:
     """Be this process's one job, until SIGTERM or Ctrl-C."""
-    _tune_memory()
-    running.run_until_signalled(
-        lambda stopping: run_worker(settings, stopping=stopping, host=host, port=port, kind=kind)
-    )
+
+    async def job(stopping: asyncio.Event) -> None:
+        managing = asyncio.create_task(manage_memory())
+        try:
+            await run_worker(settings, stopping=stopping, host=host, port=port, kind=kind)
+        finally:
+            managing.cancel()
+
+    running.run_until_signalled(job)
 
 
 async def run_worker(
@@ -83,17 +84,6 @@ async def run_worker(
             await worker.run(stack.enter_context(closing(_local_store(state_dir))), stopping)
         except (NewerFormatError, DamagedError) as error:
             raise UserError(str(error)) from None
-
-
-def _tune_memory() -> None:
-    # A round makes many small objects and few cycles, so looking for those is mostly waste.
-    gc.freeze()
-    gc.set_threshold(500_000, 10, 10)
-    if platform.libc_ver()[0] == "glibc":
-        # Else each round's large buffers go back to the system, and return a page fault at a time.
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
-        libc.mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)
 
 
 def _local_store(folder: Path) -> LocalStore:

@@ -57,9 +57,20 @@ def test_flags_override_the_environment_which_overrides_the_file(load, monkeypat
     assert load(text, **{"kafka.bootstrap_servers": "flag:1"}).kafka.bootstrap_servers == "flag:1"
 
 
-def test_a_misspelt_variable_is_refused(load, monkeypatch):
-    monkeypatch.setenv("CONSENSOR_DEADLIN", "1s")
-    with pytest.raises(UserError, match="did you mean CONSENSOR_DEADLINE"):
+@pytest.mark.parametrize(
+    ("variable", "cause"),
+    [
+        ("DEADLIN", "did you mean CONSENSOR_DEADLINE"),
+        ("KAFKA_BOOTSTRAP_SERVERS", "did you mean CONSENSOR_KAFKA__BOOTSTRAP_SERVERS"),
+        ("BOOTSTRAP_SERVERS", "did you mean CONSENSOR_KAFKA__BOOTSTRAP_SERVERS"),
+        ("KAFKA_SASL__PASSWORD", "did you mean CONSENSOR_KAFKA__SASL__PASSWORD"),
+        ("WEB_TOKEN", "did you mean CONSENSOR_WEB__TOKEN"),
+        ("KAFKA__BOOTSTRAP_SERVER", "^CONSENSOR_KAFKA__BOOTSTRAP_SERVER: unknown key"),
+    ],
+)
+def test_a_misspelt_variable_is_refused(load, monkeypatch, variable, cause):
+    monkeypatch.setenv(f"CONSENSOR_{variable}", "1s")
+    with pytest.raises(UserError, match=cause):
         load(HEAD + TAIL)
 
 

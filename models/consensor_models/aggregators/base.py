@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from consensor_models.arrays import Floats, Ints, Keys
 from consensor_models.ensemble import Ensemble
@@ -38,13 +39,17 @@ class Aggregator(ABC):
         self._observe(votes)
 
     def learn(
-        self, votes: Votes, truth: Ints, weight: Floats | None = None, keys: Keys | None = None
+        self, votes: Votes, truth: ArrayLike, weight: Floats | None = None, keys: Keys | None = None
     ) -> None:
         """Learn from the true class indices of instances that were observed before.
 
         What this adds to a tally must follow from the arguments alone, for a correction is the
         same call inside `statistics.as_of(..., retracting=True)`. `keys` tell instances apart.
         """
+        truth, classes = np.asarray(truth), len(self.ensemble.classes)
+        is_indices = truth.dtype.kind in "iu" and ((truth >= 0) & (truth < classes)).all()
+        if truth.shape != (len(votes),) or not is_indices:
+            raise ValueError(f"truth must be {len(votes)} class indices, from 0 to {classes - 1}")
         if keys is None:
             keys = np.arange(len(votes), dtype=np.uint64) + np.uint64(self.statistics.rewards)
         self.statistics.count(rewards=len(votes))

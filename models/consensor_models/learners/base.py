@@ -98,7 +98,7 @@ class Rewards:
 class Learner(ABC):
     """Chooses variants, and learns from rewards that come late, out of order or never.
 
-    All that must outlast a restart goes into `statistics`, in `observe` and `learn` alone.
+    All that must outlast a restart goes into `statistics`, and not while choosing.
     """
 
     stepwise: ClassVar[bool] = False
@@ -136,6 +136,9 @@ class Learner(ABC):
         """Learn from feedback. As in `Aggregator.learn`, tallies follow from the arguments."""
         self.statistics.count(rewards=len(calls))
         self._learn(calls, rewards)
+
+    def pay_late(self, cost: float) -> None:  # noqa: B027 - an optional hook
+        """Note what late and repeated calls cost, which no `observe` is told of."""
 
     @abstractmethod
     def best_chain(self) -> Ints:

@@ -45,6 +45,10 @@ class Budget:
         """Book what each of some closed instances cost."""
         self._account.add(np.array([self.cap * len(costs), costs.sum()]))
 
+    def pay_late(self, cost: float) -> None:
+        """Book calls that came after their instances had closed."""
+        self._account.add(np.array([0.0, cost]))
+
     def allowance(self, pending: float = 0.0, in_flight: int = 0) -> float:
         """The mean cost to aim at, for as many as `in_flight` instances before any is booked."""
         if not self.cap:

@@ -50,8 +50,13 @@ class Rows:
         others = [name for name in table.names if name not in self._columns.values()]
         self._data = others if role == "instances" and "data" not in self._columns else []
         is_wide = role == "predictions" and not self._columns.keys() & _ANSWERS
-        named = {plain_name(name): name for name in settings.classifiers if is_wide}
-        self._voters = {c: named[plain_name(c)] for c in others if plain_name(c) in named}
+        named = {plain_name(name): name for name in settings.classifiers}
+        self._spellings = named | {name: name for name in settings.classifiers}
+        self._voters = {
+            column: self._spelled(column)
+            for column in others
+            if is_wide and plain_name(column) in named
+        }
         ignored = ", ".join(name for name in others if name not in {*self._data, *self._voters})
         self.notes = [f"{table.source}: not sent, as no field of {role}: {ignored:.200}"] * bool(
             ignored
@@ -92,11 +97,17 @@ class Rows:
             return self._table.text[name].str.replace(r"^(-?\d+)\.0$", "${1}").to_list()
         if field in _JSON:
             return self._each(name, _json_or_text)
+        if field == "classifier":
+            return self._each(name, self._spelled)
         if field == "correct":
             return self._each(name, lambda cell: _YES_OR_NO.get(folded(cell), cell))
         if field == "label":
             return self._each(name, lambda cell: None if folded(cell) in self._no_value else cell)
         return self._table.text[name].to_list()
+
+    def _spelled(self, classifier: str) -> str:
+        spellings = self._spellings
+        return spellings.get(classifier) or spellings.get(plain_name(classifier), classifier)
 
     def _feature(self, name: str) -> list[Any]:
         """Numbers if the whole column is plainly numbers, and otherwise text."""

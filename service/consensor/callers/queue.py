@@ -16,6 +16,7 @@ from consensor_streams.requests import Request
 _log = logging.getLogger(__name__)
 
 _WARNING_INTERVAL_S: Final = 10.0
+_CAUSES_IN_A_LINE: Final = 5
 _LATENCY_SMOOTHING: Final = 0.1
 
 
@@ -97,19 +98,21 @@ class VariantQueue:
 
 
 class Troubles:
-    """Logs the first at once, with its traceback, and then a count every few seconds."""
+    """Logs the first at once, with its traceback, and then counts by cause every few seconds."""
 
     def __init__(self, title: str) -> None:
         self._title = title
         self._counts: Counter[str] = Counter()
-        self._latest: str | None = None
         self._is_quiet = self._has_traced = False
 
     def note(
         self, what: str, detail: str | None = None, cause: BaseException | None = None
     ) -> None:
+        if detail:
+            named = f"{what} ({detail})"
+            has_room = named in self._counts or len(self._counts) < _CAUSES_IN_A_LINE
+            what = named if has_room else f"{what} (other causes)"
         self._counts[what] += 1
-        self._latest = detail or self._latest
         if cause is not None and not self._has_traced:
             self._has_traced = True
             _log.warning(
@@ -122,6 +125,6 @@ class Troubles:
         self._is_quiet = bool(self._counts)
         if self._counts:
             counts = ", ".join(f"{count:,} {what}" for what, count in self._counts.items())
-            _log.warning("%s: %s%s", self._title, counts, f" ({self._latest})" * bool(self._latest))
-            self._counts, self._latest = Counter(), None
+            _log.warning("%s: %s", self._title, counts)
+            self._counts = Counter()
             asyncio.get_running_loop().call_later(_WARNING_INTERVAL_S, self._report)

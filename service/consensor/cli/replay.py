@@ -14,7 +14,7 @@ from rich.progress import Progress
 
 from consensor.errors import UserError
 from consensor.replay import Options, Recording, Result, load_recording, replay
-from consensor.replay.frontier import MOST_RUNS, Frontier, trace_frontier
+from consensor.replay.frontier import MOST_RUNS, Frontier, trace_frontier, with_a_budget
 from consensor.replay.hindsight import regret_of
 from consensor.replay.presentation import page_of
 from consensor.replay.run import Watcher
@@ -89,6 +89,8 @@ def command(
             recording.configured or "learner" in recording.settings.model_fields_set
         ):
             options = replace(options, learner=options.learner or "cascade")
+        if frontier:
+            options = with_a_budget(recording, options)
         result = _replay(recording, options, lines)
         scores = scores_of(result)
         curve = _frontier(recording, result, scores) if frontier else None

@@ -88,7 +88,7 @@ def _variants(settings: Settings, score: Score) -> Table:
 
 def _learning(settings: Settings, score: Score) -> RenderableType:
     facts = _grid()
-    if (regret := score.regret) and score.recent:
+    if (regret := score.regret) and regret.rewards and score.recent:
         chain = " + ".join(f"{who}.{variant}" for who, variant in regret.best_chain.items())
         facts.add_row("Learned chain", Text(chain, "bold cyan"))
         dearest = sum(

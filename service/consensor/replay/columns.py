@@ -23,7 +23,8 @@ TRUTH: Final = (
 CONFIDENCE: Final = ("confidence", "conf", "probability", "prob")
 COST: Final = ("cost", "price", "cost_usd", "price_usd", "cost_per_call", "price_per_call")
 CONTEXT: Final = ("context",)
-EXPECTED: Final = frozenset((*ID, *CLASSIFIER, *LABEL, *TRUTH, *COST))
+EXPECTED: Final = frozenset((*ID, *CLASSIFIER, *LABEL, *TRUTH, *COST)) - {"true", "y"}
+"""Names that mark a row as the header. Those two are more often labels."""
 
 
 def required(table: Table, what: str, names: tuple[str, ...]) -> str:

@@ -10,7 +10,7 @@ from consensor.errors import UserError
 from consensor.replay.options import Options
 from consensor.replay.recording import Recording
 from consensor.replay.run import Watcher, replay
-from consensor.replay.scores import Score
+from consensor.replay.scores import Score, scores_of
 
 _SHARES: Final = (0.03, 0.1, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 1.0, 1.5)
 """Budgets, as shares of the best single classifier's price."""
@@ -71,6 +71,19 @@ def trace_frontier(
         for tolerance in TOLERANCES
     ]
     return Frontier(points, savings)
+
+
+def with_a_budget(recording: Recording, options: Options) -> Options:
+    """With no word on what accuracy is worth, the run beside a frontier is one of its points."""
+    settings = recording.settings
+    given = options.budget, options.error_cost, settings.budget, settings.error_cost
+    if any(each is not None for each in given):
+        return options
+    singles = scores_of(replay(recording, Options(aggregator="majority"))).singles
+    wanted = singles[0].mean_cost / 2 if singles else 0
+    budget = min(_budgets(singles), key=lambda each: abs(each - wanted))
+    recording.notes.append(f"All but the frontier is at a budget of {budget:g}; see --budget.")
+    return replace(options, budget=budget)
 
 
 def _budgets(singles: Sequence[Score]) -> list[float]:

@@ -53,7 +53,8 @@ def _names_classifiers(table: Table, column: str) -> bool:
         return False
     if table.text[id_column].n_unique() < 0.9 * len(table):
         return True
-    known = {*columns.EXPECTED, *columns.CONFIDENCE, *columns.CONTEXT, *_TEXTS, *_NUMBERS, "error"}
+    known = {*columns.EXPECTED, *columns.TRUTH, *columns.CONFIDENCE, *columns.CONTEXT}
+    known |= {*_TEXTS, *_NUMBERS, "error"}
     return set(map(plain_name, table.names)) <= known and not _says_alike(table, column, answer)
 
 
@@ -133,6 +134,10 @@ class _Wide:
                 "found no predictions; it needs the columns id, classifier and label, or a column "
                 f"of labels for each classifier, and it has {listed(table.names)}"
             )
+        if not table.find(*columns.EXPECTED) and all(map(self._is_named_by_a_vote, voters)):
+            raise table.complaint(
+                "its first row looks like data; add a header, such as id,classifier,label"
+            )
         parts = []
         for name in voters:
             field = "score" if self._holds_scores(name) else "label"
@@ -140,6 +145,9 @@ class _Wide:
             parts.append(part.filter(pl.col(field).is_not_null()))
         answers = pl.concat(parts).sort("row", maintain_order=True)
         return Log(table, ids, answers, truth)
+
+    def _is_named_by_a_vote(self, column: str) -> bool:
+        return folded(column) in self._values(column) or bool(re.fullmatch(r"0?[.,]\d+", column))
 
     def _ids(self, column: str | None) -> pl.Series:
         if column:

@@ -25,15 +25,17 @@ def load_settings(path: str | Path, overrides: Mapping[str, Any] | None = None) 
     """
     path = Path(path)
     document = read_document(path)
-    for keys, value in _from_environment():
-        _assign(document, keys, value)
+    variables = dict(_from_environment())
+    for variable, keys in variables.items():
+        _assign(document, keys, _environment_value(os.environ[variable]))
     for dotted, value in (overrides or {}).items():
         if value is not None:
             _assign(document, dotted.split("."), value)
     try:
         settings = settings_from(document, path.resolve().parent)
     except UserError as error:
-        raise UserError(f"{path}: {error}") from None
+        blamed = (name for name, keys in variables.items() if f"`{'.'.join(keys)}`" in str(error))
+        raise UserError(f"{next(blamed, path)}: {error}") from None
     return settings
 
 
@@ -59,17 +61,31 @@ def settings_from(document: dict[str, Any], folder: Path | None = None) -> Setti
     return settings
 
 
-def _from_environment() -> Iterator[tuple[list[str], Any]]:
+def _from_environment() -> Iterator[tuple[str, list[str]]]:
     """Only variables that name a setting count: Kubernetes adds its own, like CONSENSOR_PORT."""
-    for variable, text in sorted(os.environ.items()):
+    for variable in sorted(name for name in os.environ if name.startswith(_PREFIX)):
         keys = variable.removeprefix(_PREFIX).lower().split("__")
-        if not variable.startswith(_PREFIX):
-            continue
         if keys[0] in Settings.model_fields:
-            yield keys, _environment_value(text)
-        elif near := difflib.get_close_matches(keys[0], Settings.model_fields, 1, 0.85):
-            meant = "__".join([near[0], *keys[1:]]).upper()
-            raise UserError(f"{variable} is not a setting; did you mean {_PREFIX}{meant}?")
+            yield variable, keys
+        elif meant := _meant_by(keys):
+            spelled = _PREFIX + "__".join(meant).upper()
+            raise UserError(f"{variable} is not a setting; did you mean {spelled}?")
+
+
+def _meant_by(keys: list[str]) -> list[str] | None:
+    """A nested key with single underscores or without `kafka`, or else a slip in the first key."""
+    for path in _paths_in(Settings):
+        if "_".join(keys) == "_".join(path) or path == ["kafka", *keys]:
+            return path
+    near = difflib.get_close_matches(keys[0], Settings.model_fields, 1, 0.85)
+    return [*near, *keys[1:]] if near else None
+
+
+def _paths_in(section: type[BaseModel]) -> Iterator[list[str]]:
+    for key, field in section.model_fields.items():
+        yield [key]
+        for inner in _sections_in(field.annotation):
+            yield from ([key, *path] for path in _paths_in(inner))
 
 
 def _environment_value(text: str) -> Any:

@@ -90,7 +90,10 @@ def _header_place(rows: list[list[str]], expected: Collection[str]) -> int:
         if not row[0].startswith("#") or _known(row, expected)
     ]
     named = (place for place in wide[:10] if _known(rows[place], expected))
-    return next(named, wide[0] if wide else 0)
+    # Failing that, a header may be too narrow because every row has a stray separator.
+    above = range(wide[0] if wide else 0)
+    narrow = (place for place in above if _known(rows[place], expected) and reaches[place + 1])
+    return next(chain(named, narrow), above.stop)
 
 
 class _Reader:

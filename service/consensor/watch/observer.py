@@ -1,5 +1,6 @@
 """What a worker serves beside its probes: `/metrics`, and the live page at `/`."""
 
+import logging
 import time
 from collections.abc import Iterator
 
@@ -14,6 +15,9 @@ from consensor.watch.page import HEADERS, LivePage
 from consensor_streams.kafka.observer import Commit, Observer, WorkerView
 
 _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
+_WARN_EVERY_S = 60
+
+log = logging.getLogger(__name__)
 
 
 class Watch(Observer):
@@ -22,6 +26,7 @@ class Watch(Observer):
         self._access = Access(host, settings.web.token)
         self._metrics = Metrics(settings.name, plan_of(settings))
         self._page = LivePage(settings.name)
+        self._dead_letters, self._warning_due_s = settings.topic("dead_letters"), 0.0
         self._registry = CollectorRegistry()
         self._registry.register(self)
         ProcessCollector(registry=self._registry)
@@ -33,6 +38,10 @@ class Watch(Observer):
 
     def committed(self, commit: Commit) -> None:
         self._metrics.count(commit)
+        if commit.dead_letters and time.monotonic() >= self._warning_due_s:
+            self._warning_due_s = time.monotonic() + _WARN_EVERY_S
+            role, reason, _ = commit.dead_letters[0]  # Its message may quote users' data.
+            log.warning("invalid %s (%s): see the topic %s", role, reason, self._dead_letters)
         if engine := self._worker.engine:
             self._page.note(engine, commit.consensus, time.monotonic())
 

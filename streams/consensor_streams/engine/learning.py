@@ -107,7 +107,7 @@ class Learning:
         """End a step. Returns its lesson, if a journal is kept and there was anything to learn."""
         if not (self._parts or accounts.outcomes.any()):
             return None
-        self.scoreboard.count(accounts)
+        self._book(accounts)
         if not self._journal:
             return None
         spend = zip(self._plan.ensemble.names, accounts.extra_spend.tolist(), strict=True)
@@ -131,7 +131,7 @@ class Learning:
                 self._learn_again(batch, retracting=part.what == _RETRACTED)
         outcomes = np.reshape(lesson.outcomes, (len(ROLES), len(OUTCOMES)))
         spend = np.array([lesson.extra_spend.get(name, 0.0) for name in ensemble.names])
-        self.scoreboard.count(Accounts(outcomes, spend))
+        self._book(Accounts(outcomes, spend))
 
     def report(self, now_ms: int) -> Regret:
         """The whole pipeline's record, as far as the other workers' shares are known."""
@@ -160,6 +160,11 @@ class Learning:
             },
             shadow=self._shadow.record() if self._shadow else None,
         )
+
+    def _book(self, accounts: Accounts) -> None:
+        self.scoreboard.count(accounts)
+        if self._in_charge and (late := float(accounts.extra_spend.sum())):
+            self._in_charge.pay_late(late)
 
     def _note(self, what: int, batch: Batch) -> None:
         if self._journal:

@@ -133,6 +133,8 @@ class EventReader:
         said = [x for x in (feedback.label, feedback.correct, feedback.reward) if x is not None]
         if len(said) > 1 or (not said and NONE in truth):
             problem = "feedback needs exactly one of label, correct and reward"
+            if feedback.concepts and not said:
+                problem += ", unless `concepts` has every concept"
             raise InvalidRecordError("no_answer", problem)
         if feedback.reward is not None:
             kind, value = REWARD, feedback.reward

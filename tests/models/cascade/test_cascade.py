@@ -135,6 +135,24 @@ def test_it_goes_around_a_classifier_that_hangs_and_then_returns_to_it():
     assert (run.step[-500:, CHEAP] == 0).mean() > 0.9
 
 
+def test_a_slow_start_is_soon_forgiven():
+    classifiers = panel(budget=4)
+    world = World.of(classifiers, ACCURACIES, 700)
+    world.hangs[:100] = True
+    run = Run(world).play(Cascade(classifiers), batches=(25,))
+    assert (run.step[450:, CHEAP] == 0).mean() > 0.9
+
+
+def test_one_that_is_left_out_is_still_asked_when_the_others_fail():
+    classifiers = ensemble(priced("slow", 1), priced("failing", 2), error_cost=10)
+    world = World.of(classifiers, [0.9, 0.9], 400)
+    world.hangs[200:300, 0] = True
+    world.label[300:, 1] = NONE
+    run = Run(world).play(Cascade(classifiers), batches=(25,))
+    assert (run.step[300:325, 1] == 0).all()
+    assert (run.decided[300:] >= 0).all()
+
+
 def test_it_asks_another_when_the_first_gives_no_vote():
     classifiers = ensemble(priced("rule", 0), priced("model", 1), error_cost=3)
     world = World.of(classifiers, [0.99, 0.9], 1500)

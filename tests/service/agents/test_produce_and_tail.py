@@ -66,7 +66,7 @@ def sent(pipeline, topic, text):
         ),
         (
             "predictions",
-            "Id,Classifier,Label,Confidence\n1,rules,Spam,80%\n2,rules,,\n3,rules,N/A,\n",
+            "Id,Classifier,Label,Confidence\n1,Rules,Spam,80%\n2,rules,,\n3,rules,N/A,\n",
             [
                 {"id": "1", "classifier": "rules", "label": "Spam", "confidence": 0.8},
                 {"id": "2", "classifier": "rules", "label": None},

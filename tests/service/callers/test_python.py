@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 import pytest
 
+from consensor.callers.queue import Troubles
 from consensor.errors import UserError
 from tests.support.callers import Bench, ask_once
 
@@ -248,3 +249,13 @@ async def test_a_variant_that_the_agent_does_not_know_is_a_free_error():
 def test_settings_that_cannot_run(classifier, message):
     with pytest.raises(UserError, match=message):
         Bench(classifier)
+
+
+async def test_failures_are_counted_by_their_cause(caplog, monkeypatch):
+    monkeypatch.setattr("consensor.callers.queue._WARNING_INTERVAL_S", 0)
+    troubles = Troubles("llm")
+    for status in (429, 429, 429, 500):
+        troubles.note("failed", f"HTTP {status}")
+    while len(caplog.messages) < 2:
+        await asyncio.sleep(0)
+    assert caplog.messages[1] == "llm: 2 failed (HTTP 429), 1 failed (HTTP 500)"

@@ -113,6 +113,11 @@ def test_settings_declare_classes_clusterers_and_who_takes_part(desk):
     assert given == {"1": {"a": "NA", "groups": "g7"}, "2": {"a": "EU", "groups": "g2"}}
 
 
+def test_a_row_of_labels_is_not_taken_for_the_header(desk):
+    given = votes(desk, "ticket,a,b\nT1,true,false\nT2,false,false\nT3,true,true\n")
+    assert (list(given), set(given["T1"])) == (["T1", "T2", "T3"], {"a", "b"})
+
+
 def test_prices_are_by_classifier_or_by_variant(desk):
     desk.write("log", "id,classifier,variant,label\n1,a,s,x\n1,a,l,y\n1,b,,x\n")
     desk.write("costs", "Model;Variant;Price (USD)\nA;s;0,5\na;l;2\nb;;$3\n")
@@ -128,6 +133,9 @@ def test_prices_are_by_classifier_or_by_variant(desk):
         ("", "", "there are no predictions"),
         ("", "id,classifier,label\n1,a,x\n,a,y\n", "line 3: there is no id"),
         ("", "id,classifier,label\n1.23457E+15,a,x\n", "line 2: a spreadsheet has rounded"),
+        ("", "1,a,x,0.9\n1,b,x,0.8\n2,a,y,0.7\n2,b,x,0.6\n", "its first row looks like data"),
+        ("", "1,x,y\n2,y,x\n3,x,y\n4,x,x\n", "its first row looks like data"),
+        ("", "id,a\n1,so, so\n2,no, no\n", "line 2: 3 cells, but the header has 2"),
         ("", "id,who,label\n1,a,x\n1,b,y\n", "line 3: the ids repeat"),
         ("", "id,classifier,outcome\n1,a,x\n", "no column is named label"),
         ("", "id,classifier,label,confidence\n1,a,x,85\n", "line 2: confidence '85' is not"),

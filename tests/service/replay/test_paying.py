@@ -89,6 +89,7 @@ def test_the_saving_is_read_off_the_frontier(desk, monkeypatch):
     perfect = [x["second_half_cost"] for x in frontier["points"] if x["second_half_accuracy"] == 1]
     assert frontier["savings"][0]["second_half"] == pytest.approx(1 - min(perfect) / 10)
     assert min(perfect) < 7
+    assert summary["mean_cost"] in [point["mean_cost"] for point in frontier["points"]]
     assert "accuracy, second half" in desk.read("page.html")
 
 

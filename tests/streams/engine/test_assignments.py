@@ -7,6 +7,7 @@ import pytest
 
 from consensor_models.arrays import NONE
 from consensor_models.learners.base import Choice, Learner
+from consensor_models.shares import unpack
 from consensor_streams.engine import Clock
 from tests.support.engine import Pipeline
 
@@ -158,3 +159,18 @@ def test_shadow_calls_everything_and_reports_what_skipping_would_have_done():
     assert pipeline.regret["shadow"] == pytest.approx(
         {"mean_cost": 0.475, "saved": 0.5, "accuracy": 0.75, "lost": 0.25}
     )
+
+
+@pytest.mark.parametrize("learner", ["thompson", "cascade"])
+def test_a_late_call_counts_against_the_budget(learner):
+    classifiers = {name: {"cost": 3, "optional": True} for name in "ab"}
+    pipeline = Pipeline(learner=learner, budget=4, classifiers=classifiers)
+    pipeline.send("instances", {"id": "x"})
+    pipeline.wait(2_000)
+    pipeline.wait(2_000)
+    pipeline.vote("x", a="ham")
+    assert pipeline.outcomes("predictions") == {"late": 1}
+    pipeline.restart()
+    tallies = pipeline.engine.learning.statistics.share().tallies
+    (account,) = (tally for name, tally in tallies.items() if name.endswith("/budget"))
+    assert unpack(account.segments[""], account.column).tolist() == [[4, 3]]

@@ -79,7 +79,7 @@ class Cascade(Learner):
         chance = np.outer(probing * fresh * risk / strategy.opening_risk, strategy.probes.chance)
         chance *= ((calls.step < 0) & (planned.variant < 0))[:, self._sources.classifier]
         choice = self._with_probes(planned, keys, chance)
-        variant = np.where(calls.step < 0, choice.variant, NONE)
+        variant = self._with_last_resort(calls, np.where(calls.step < 0, choice.variant, NONE))
 
         probed = self._sources.of(np.where(planned.variant < 0, variant, NONE))
         prices = np.append(strategy.plan.terms.prices, 0)
@@ -103,6 +103,9 @@ class Cascade(Learner):
         height, _ = strategy.pace(self._ledger.allowance(0))
         chain: Ints = strategy.plan.starts[height.nearest].copy()
         return chain
+
+    def pay_late(self, cost: float) -> None:
+        self._ledger.pay_late(cost)
 
     def _observe(self, calls: Calls) -> None:
         self._ledger.close(calls)
@@ -136,6 +139,18 @@ class Cascade(Learner):
         self._strategy = Strategy.of(self.ensemble, model, prices, responsive, seed=counts[0])
         self._counts, self._responsive = counts, responsive
         return self._strategy
+
+    def _with_last_resort(self, calls: Calls, variant: Ints) -> Ints:
+        """Rather than close with no vote, ask the cheapest that is left out for being slow."""
+        sources = self._sources
+        left_out = ~self._responsive & sources.names_classes & sources.awaited
+        if not left_out.any():
+            return variant
+        voted = (calls.votes.present & ~self.ensemble.clusterer).any(axis=1)
+        stranded = ~voted & (variant.max(axis=1) < 0)
+        may_ask = stranded[:, None] & left_out & (calls.step < 0)[:, sources.classifier]
+        cheapest = np.where(may_ask, self._ledger.prices(), np.inf).argmin(axis=1)
+        return np.maximum(variant, sources.spelt(np.where(may_ask.any(axis=1), cheapest, NONE)))
 
     def _with_probes(self, planned: Choice, keys: Keys, chance: Floats) -> Choice:
         """Let each source take its classifier's place by its (instances, sources) chance."""

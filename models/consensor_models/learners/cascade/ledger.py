@@ -14,6 +14,8 @@ from consensor_models.statistics import Statistics
 KEPT_FOR_SURPRISES: Final = 0.4
 """Of the overdraft: cutting a path short wastes what it has cost, so paths under way come first."""
 
+STALLS_LEFT_BY_AN_ANSWER: Final = 0.1
+
 MOST_IN_FLIGHT: Final = 200_000
 """Instances whose shard has moved away never close here; past this the oldest are dropped."""
 
@@ -95,7 +97,14 @@ class Ledger:
             for amounts in (None, calls.cost[asked], stalled[asked])
         )
         self._bills.add(np.array([count, paid]))
-        self._stalls.add(np.array([count, stalls]))
+        # One that is left out is seldom asked, so each answer in time must count for much.
+        is_back = ~self.responsive() & (stalls == 0)
+        forgiven = self._stalls.total() * is_back * (1 - STALLS_LEFT_BY_AN_ANSWER**count)
+        self._stalls.add(np.array([count, stalls]) - forgiven)
+
+    def pay_late(self, cost: float) -> None:
+        if self._budget:
+            self._budget.pay_late(cost)
 
     def _reserve(self, keys: Keys, costs: Floats) -> None:
         """Note instances that wait for answers, and what they are expected to cost in all."""

@@ -103,6 +103,10 @@ class Thompson(Learner):
     def best_chain(self) -> Ints:
         return self._current_fit().best_chain
 
+    def pay_late(self, cost: float) -> None:
+        if self._budget:
+            self._budget.pay_late(cost)
+
     def _choose_within(
         self, budget: Budget, fit: _Fit, instances: Instances, places: Ints
     ) -> Choice:
