@@ -6,8 +6,10 @@ from benchmarks.speed.rig import Pace, Throughput
 def describe(name, figure):
     """One line, for while the benchmark runs."""
     if isinstance(figure, Throughput):
-        return _throughput_row(name, figure)
-    return _pace_row(name, figure) if isinstance(figure, Pace) else f"{name} | {figure:.1%}"
+        return f"{name}: {figure.per_cpu_second:,.0f} events a CPU second"
+    if isinstance(figure, Pace):
+        return f"{name}: a median latency of {figure.median_ms:.0f} ms"
+    return f"{name}: {figure:.1%} of a core"
 
 
 def tables(results):

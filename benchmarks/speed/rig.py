@@ -104,7 +104,8 @@ class Rig:
 
     def pace(self, subject, part, events_per_s):
         """Send at a steady rate, and time each complete instance from its last prediction."""
-        producer = self._producer({"linger.ms": 2})
+        # librdkafka sends a request for each partition: any more often swamps a small broker.
+        producer = self._producer({"linger.ms": 10})
         for topic in self._topics.values():
             producer.list_topics(topic)
         sent_at, position = {}, 0

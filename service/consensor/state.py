@@ -16,6 +16,7 @@ from confluent_kafka.admin import AdminClient
 from consensor.errors import UserError
 from consensor.settings import Settings, plan_of
 from consensor.settings.cluster import connection_of, topics_of
+from consensor_models.columns import Names
 from consensor_models.shares import NewerFormatError, Share
 from consensor_streams.engine.learning import Learning
 from consensor_streams.engine.snapshot import Snapshot
@@ -92,7 +93,7 @@ def read_state(data: bytes, source: str, settings: Settings) -> Snapshot:
     plan = plan_of(settings)
     try:
         snapshot = Snapshot.decode(data)
-        Learning(plan).statistics.restore(snapshot.share)
+        (statistics := Learning(plan).statistics).restore(snapshot.share)
         named = _classifiers_in(snapshot.share)
     except NewerFormatError as error:
         raise UserError(f"{source}: {error}") from None
@@ -100,7 +101,19 @@ def read_state(data: bytes, source: str, settings: Settings) -> Snapshot:
         raise UserError(f"{source} is damaged, or is not a file of Consensor's state") from None
     if not set(named) & set(plan.ensemble.names):
         raise UserError(f"{source} is about other classifiers: {', '.join(named):.200}")
+    for concept in plan.ensemble.concepts:
+        classes = _axis_in(snapshot.share, statistics.share(), concept.class_names)
+        if not set(classes) & set(concept.class_names):
+            raise UserError(f"{source} is about other classes: {', '.join(classes):.200}")
     return snapshot
+
+
+def _axis_in(stored: Share, today: Share, axis: Names) -> Names:
+    """What `stored` has where `today` has this axis; the same, if it has nothing there."""
+    for name in sorted(stored.tallies.keys() & today.tallies.keys()):
+        if axis in (axes := today.tallies[name].column.axes):
+            return stored.tallies[name].column.axes[axes.index(axis)]
+    return axis
 
 
 def _classifiers_in(share: Share) -> tuple[str, ...]:

@@ -118,6 +118,9 @@ def _cautions(result: Result) -> list[str]:
         "The feedback comes after the `feedback_window` has ended, so it teaches nothing.": (
             options.feedback_rate and window is not None and options.feedback_delay > window
         ),
+        "Late feedback is learned from only within the `feedback_sample`.": (
+            options.feedback_rate and recording.settings.feedback_sample < 1
+        ),
         "With no feedback, a learner cannot tell which calls pay: set --feedback-rate.": (
             plan.learner and not options.feedback_rate and plan.assume_label is None
         ),

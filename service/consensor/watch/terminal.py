@@ -24,7 +24,7 @@ _STATES: Final = {
     "open": "waiting for predictions",
     "assigned": "waiting for the classifiers that it asked",
     "decided": "decided",
-    "bare": "decided, but outside the `feedback_sample`: only its id is kept",
+    "bare": "decided (outside the `feedback_sample`, so only its id is kept)",
 }
 
 

@@ -6,6 +6,7 @@ from contextlib import closing
 import msgspec
 import pytest
 
+from consensor.errors import UserError
 from consensor.settings import settings_from
 from consensor.state import read_state
 from consensor_streams.engine.learning import Learning
@@ -63,6 +64,16 @@ def test_an_exported_file_can_be_imported(version):
     settings = settings_from({"name": "new", "classes": ["ham", "spam"], "classifiers": {"m": {}}})
     snapshot = read_state(sample("thompson", version)["snapshot"], "the file", settings)
     assert snapshot.share.rewards == JUDGED - SINCE_SNAPSHOT
+
+
+@pytest.mark.parametrize(
+    ("classes", "classifier", "cause"),
+    [(["x", "y"], "m", "other classes: ham, spam"), (["ham", "y"], "n", "other classifiers: m")],
+)
+def test_a_file_about_something_else_is_refused(classes, classifier, cause):
+    settings = settings_from({"name": "new", "classes": classes, "classifiers": {classifier: {}}})
+    with pytest.raises(UserError, match=cause):
+        read_state(sample("thompson", 1)["snapshot"], "the file", settings)
 
 
 @each_version
