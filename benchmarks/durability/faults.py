@@ -8,7 +8,7 @@ import tempfile
 import time
 from collections import Counter
 
-from tests.faults.harness import FAULTS, Harness
+from tests.faults.harness import BROKER, FAULTS, Harness
 from tests.support.kafka import ApacheKafka
 
 
@@ -27,7 +27,7 @@ def main():
 
     options = given.per_second, given.cascade, given.without, given.seed
     with (
-        ApacheKafka() as broker,
+        ApacheKafka(BROKER) as broker,
         tempfile.TemporaryDirectory() as folder,
         Harness(broker, "faults", folder, *options) as harness,
     ):

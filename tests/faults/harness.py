@@ -34,7 +34,8 @@ FAULTS = (
     *("fail_send", "fail_intake", "abort_input", "leave_input_open"),
 )
 PLACES = ("taken", "written", "fenced")
-GHOST_TIMEOUT_S = 8
+BROKER = {"transaction.abort.timed.out.transaction.cleanup.interval.ms": 10_000}
+"""Kafka's default. A broker that aborts a transaction while it starts can leave it hanging."""
 
 
 class Harness(ExitStack):
@@ -46,7 +47,6 @@ class Harness(ExitStack):
         self.pipeline = Pipeline(broker, name, folder, CASCADE if cascade else JOIN)
         self.feed = Feed(self.pipeline, "" if cascade else "abc", per_second, seed)
         self.random, self.running = random.Random(seed), {}
-        self._ghost_ends_s = 0
         self._homes = (Path(folder, f"home-{n}") for n in itertools.count())
         self._places = {action: itertools.cycle(PLACES) for action in ("kill", "stop")}
 
@@ -116,8 +116,6 @@ class Harness(ExitStack):
         self.start(home)
 
     def kill_broker(self, _):
-        # A lone broker that restarts past a transaction's time-out can leave it open for good.
-        time.sleep(max(self._ghost_ends_s - time.monotonic(), 0))
         self.broker.kill()
         self.broker.start()
 
@@ -136,12 +134,11 @@ class Harness(ExitStack):
 
     def leave_input_open(self, _):
         self._ghost = self._write_ghosts()  # The broker aborts it at its time-out.
-        self._ghost_ends_s = time.monotonic() + GHOST_TIMEOUT_S + 3
 
     def _write_ghosts(self):
         """Records that would show in the audit, were they ever read."""
         name = f"ghost-{self.random.random()}"
-        options = {"transactional.id": name, "transaction.timeout.ms": GHOST_TIMEOUT_S * 1_000}
+        options = {"transactional.id": name, "transaction.timeout.ms": 8_000}
         producer, topics = Producer(self.pipeline.client_config | options), self.pipeline.topics
         producer.init_transactions()
         producer.begin_transaction()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.faults.harness import FAULTS, Harness
+from tests.faults.harness import BROKER, FAULTS, Harness
 from tests.support.kafka import ApacheKafka
 
 pytestmark = pytest.mark.timeout(600)
@@ -19,7 +19,7 @@ def findings(harness, faults):
 
 @pytest.mark.usefixtures("kafka")
 def test_no_fault_loses_or_repeats_anything(pipeline_name, tmp_path):
-    with ApacheKafka() as broker:
+    with ApacheKafka(BROKER) as broker:
         assert findings(Harness(broker, pipeline_name, tmp_path, per_second=100), FAULTS) == {}
 
 
