@@ -106,6 +106,7 @@ def test_a_backlog_is_fed_to_the_classifiers_at_a_pace_that_they_can_keep(on_kaf
     on_kafka.configure(f"""
         classes = [false, true]
         deadline = "2s"
+        max_in_flight = 200  # The default leaves no margin for a machine that other tests share.
         classifiers = {{ a = {model}, b = {model} }}
     """)
     for number in range(100_000):
@@ -124,6 +125,7 @@ def test_a_cascade_asks_step_by_step_and_shows_its_path(deployment):
     deployment.configure("""
         classes = [false, true]
         learner = "cascade"
+        budget = 0.03
         deadline = "20s"
         classifiers.a = { python = "toy_models:a_85", batch = true, cost = 0.002 }
         classifiers.b = { python = "toy_models:b_85", batch = true, cost = 0.002 }
