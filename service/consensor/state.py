@@ -101,8 +101,9 @@ def read_state(data: bytes, source: str, settings: Settings) -> Snapshot:
         raise UserError(f"{source} is damaged, or is not a file of Consensor's state") from None
     if not set(named) & set(plan.ensemble.names):
         raise UserError(f"{source} is about other classifiers: {', '.join(named):.200}")
+    today = statistics.share()
     for concept in plan.ensemble.concepts:
-        classes = _axis_in(snapshot.share, statistics.share(), concept.class_names)
+        classes = _axis_in(snapshot.share, today, concept.class_names)
         if not set(classes) & set(concept.class_names):
             raise UserError(f"{source} is about other classes: {', '.join(classes):.200}")
     return snapshot

@@ -8,14 +8,13 @@ import sys
 import time
 import urllib.parse
 from contextlib import suppress
-from pathlib import Path
 
 import yaml
 
 from tests.service.watch.local_worker import get
 from tests.support.kafka import ApacheKafka, free_port
+from tests.support.pipeline import ROOT
 
-ROOT = Path(__file__).parent.parent.parent
 DEPLOY = ROOT / "deploy"
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
 SETTINGS_FILE, SETTINGS_MOUNT, _ = SERVICES["worker-1"]["volumes"][0].split(":")

@@ -12,6 +12,7 @@ from consensor.settings import Settings, plan_of
 from consensor.watch.access import Access
 from consensor.watch.metrics import Metrics
 from consensor.watch.page import HEADERS, LivePage
+from consensor_streams.kafka.every import Every
 from consensor_streams.kafka.observer import Commit, Observer, WorkerView
 
 _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
@@ -26,7 +27,8 @@ class Watch(Observer):
         self._access = Access(host, settings.web.token)
         self._metrics = Metrics(settings.name, plan_of(settings))
         self._page = LivePage(settings.name)
-        self._dead_letters, self._warning_due_s = settings.topic("dead_letters"), 0.0
+        self._dead_letters = settings.topic("dead_letters")
+        self._warnings = Every(_WARN_EVERY_S, at_once=True)
         self._registry = CollectorRegistry()
         self._registry.register(self)
         ProcessCollector(registry=self._registry)
@@ -38,8 +40,7 @@ class Watch(Observer):
 
     def committed(self, commit: Commit) -> None:
         self._metrics.count(commit)
-        if commit.dead_letters and time.monotonic() >= self._warning_due_s:
-            self._warning_due_s = time.monotonic() + _WARN_EVERY_S
+        if commit.dead_letters and self._warnings.is_due():
             role, reason, _ = commit.dead_letters[0]  # Its message may quote users' data.
             log.warning("invalid %s (%s): see the topic %s", role, reason, self._dead_letters)
         if engine := self._worker.engine:

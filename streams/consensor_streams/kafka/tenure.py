@@ -12,6 +12,7 @@ from aiokafka.errors import KafkaError
 
 from consensor_streams.engine import Clock, Engine, Events
 from consensor_streams.kafka.clients import Offsets, now_ms
+from consensor_streams.kafka.every import Every
 from consensor_streams.kafka.leases import Fetch, Lease
 from consensor_streams.kafka.logs import Logs, partitions_of
 from consensor_streams.kafka.observer import Observer
@@ -28,19 +29,6 @@ _STEPS_PER_ROUND: Final = 4
 """With the bound on a fetch, this keeps a transaction far inside its time-out."""
 
 log = logging.getLogger(__name__)
-
-
-class _Every:
-    """Says yes at most once in an interval."""
-
-    def __init__(self, interval_s: float, at_once: bool = False) -> None:
-        self._interval_s = interval_s
-        self._due_s = 0.0 if at_once else time.monotonic() + interval_s
-
-    def is_due(self) -> bool:
-        if due := time.monotonic() >= self._due_s:
-            self._due_s = time.monotonic() + self._interval_s
-        return due
 
 
 @dataclass
@@ -72,12 +60,12 @@ class Tenure:
         self._moved: set[int] = set()
         """Shards whose position is ahead of their committed checkpoint."""
         self._report_is_stale = False
-        self._reports = _Every(1.0, at_once=True)
-        self._shares = _Every(2.0)
-        self._receipts = _Every(2.0)
-        self._idle_commits = _Every(5.0)
-        self._trims = _Every(15.0)
-        self._looks = _Every(0.1)
+        self._reports = Every(1.0, at_once=True)
+        self._shares = Every(2.0)
+        self._receipts = Every(2.0)
+        self._idle_commits = Every(5.0)
+        self._trims = Every(15.0)
+        self._looks = Every(0.1)
         self._may_trim = not self.pipeline.connection.embedded
 
     def positions(self, shards: list[int]) -> Offsets:
