@@ -32,7 +32,8 @@ def take_order(place):
 
 def part_of(outbox, wanted):
     part = Outbox()
-    part._records.update({where: each for where, each in outbox._records.items() if wanted(where)})
+    for name, queues in vars(outbox).items():
+        vars(part)[name].update({where: each for where, each in queues.items() if wanted(where)})
     return part
 
 

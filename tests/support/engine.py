@@ -6,6 +6,7 @@ import json
 import msgspec
 
 from consensor.settings import plan_of, settings_from
+from consensor_streams.bulk import messages
 from consensor_streams.engine import Clock, Engine, MemoryStore
 from consensor_streams.engine.events import OUTCOMES, ROLES
 from consensor_streams.engine.identity import identify
@@ -48,6 +49,15 @@ class LogStore(MemoryStore):
             values = self.shards[shard]
             for key in [key for key in values if self.written_at[shard, key] < position]:
                 del values[key]
+
+
+def assignments_of(outputs):
+    return [each for asked in outputs.asked for each in messages.assignments(asked)]
+
+
+def consensus_of(outputs):
+    parts = filter(None, (outputs.closed, outputs.revised))
+    return [each for closed in parts for each in messages.consensus(closed)]
 
 
 def as_json(messages):
@@ -101,8 +111,8 @@ class Pipeline:
         unfinished = True
         while unfinished:
             outputs = self.engine.step(self._reader.take(), clock or Clock.at(self.now_ms))
-            self.assignments += as_json(outputs.assignments())
-            self.consensus += as_json(outputs.consensus())
+            self.assignments += as_json(assignments_of(outputs))
+            self.consensus += as_json(consensus_of(outputs))
             self.rewards += as_json(outputs.rewards())
             unfinished = outputs.unfinished
 

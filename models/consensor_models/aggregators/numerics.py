@@ -16,7 +16,7 @@ def normalised(weights: Floats) -> Floats:
 
 def row_maxima(values: Floats) -> Floats:
     # numpy reduces a long axis several times as fast as a short one.
-    maxima: Floats = np.asfortranarray(values).max(axis=1)
+    maxima: Floats = (np.asfortranarray(values) if values.shape[1] < 64 else values).max(axis=1)
     return maxima
 
 

@@ -122,7 +122,7 @@ def _replay(recording: Recording, options: Options, lines: ConsensusWriter | Non
         def watch(closed: Closed) -> None:
             advance(closed)
             if lines:
-                lines.write(closed.messages())
+                lines.write(closed)
 
         return replay(recording, options, watch)
 

@@ -12,6 +12,7 @@ import msgspec
 
 from consensor.errors import UserError
 from consensor_models.labels import as_text
+from consensor_streams.engine.outputs import Closed
 from consensor_streams.messages import Consensus
 
 _FORMULA: Final = re.compile(r"\s*[=+\-@\t\r]")
@@ -47,11 +48,14 @@ class ConsensusWriter:
             self._rows = csv.writer(file, delimiter=separator)
             self._rows.writerow(Consensus.__struct_fields__)
 
-    def write(self, messages: list[Consensus]) -> None:
+    def write(self, closed: Closed) -> None:
+        from consensor_streams.bulk import messages  # Slow to import, and often not needed.
+
         if self._rows:
-            self._rows.writerows(map(_cell, msgspec.structs.astuple(each)) for each in messages)
+            rows = map(msgspec.structs.astuple, messages.consensus(closed))
+            self._rows.writerows(map(_cell, row) for row in rows)
         else:
-            self._file.write(_encoder.encode_lines(messages).decode())
+            self._file.write(b"\n".join([*messages.consensus_json(closed).tolist(), b""]).decode())
 
 
 def _cell(value: Any) -> str:

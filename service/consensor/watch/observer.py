@@ -44,7 +44,7 @@ class Watch(Observer):
             role, reason, _ = commit.dead_letters[0]  # Its message may quote users' data.
             log.warning("invalid %s (%s): see the topic %s", role, reason, self._dead_letters)
         if engine := self._worker.engine:
-            self._page.note(engine, commit.consensus, time.monotonic())
+            self._page.note(engine, commit.latest, time.monotonic())
 
     def collect(self) -> Iterator[Family]:
         return self._metrics.families(self._worker)

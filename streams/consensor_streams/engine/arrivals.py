@@ -43,9 +43,8 @@ def _receive_instances(step: Step, events: InstanceEvents) -> None:
     step.count("instances", "applied", applied := first & (state != DECIDED))
 
     if events.data and step.plan.assigns:
-        for position, data in compress(zip(everyone.tolist(), events.data, strict=True), applied):
-            if data:
-                step.table.details_of(position).data = data
+        data = zip(everyone.tolist(), events.data, strict=True)
+        step.table.data.update(compress(data, applied.tolist()))
     if events.context:
         for position, name in compress(
             zip(everyone.tolist(), events.context, strict=True), applied
@@ -56,6 +55,7 @@ def _receive_instances(step: Step, events: InstanceEvents) -> None:
 
 def _receive_predictions(step: Step, events: PredictionEvents) -> None:
     at, who = step.table.find(events.ids), events.classifier.astype(np.intp)
+    at = at if events.about is None else at[events.about]
     rows, ensemble = step.rows, step.plan.ensemble
     if step.plan.assigns:
         step.enter(at[rows["state"][at] == ABSENT], ORPHAN)

@@ -54,6 +54,8 @@ class PredictionEvents:
     """A float32 for each class of the classifier's concept."""
     clusters: dict[int, str] = field(default_factory=dict)
     """A clusterer's label as it was written."""
+    about: Ints | None = None
+    """Each one's place in `ids`, if those are not one for each."""
 
 
 @dataclass(frozen=True)

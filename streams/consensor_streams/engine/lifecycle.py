@@ -16,6 +16,7 @@ is counted under one outcome; those that an orphan holds, once its fate is known
 hold a row's feedback exactly while it is `TAUGHT`, so such a row is retracted before it changes.
 """
 
+from itertools import repeat
 from typing import Final
 
 import numpy as np
@@ -113,8 +114,7 @@ def _ask(step: Step, at: Ints, choice: Choice) -> Bools:
 
     going = np.asarray(asked.any(axis=1))
     if len(at := at[going]):
-        details = [step.table.details.get(position) for position in at.tolist()]
-        data = [each.data if each else b"" for each in details]
+        data = list(map(step.table.data.get, at.tolist(), repeat(b"")))
         deadline_ms = rows["since_ms"][at] + step.plan.deadline_ms
         ids = step.table.ids_at(at)
         step.outputs.asked.append(Asked(ids, step.batch(at), wanted[going], data, deadline_ms))

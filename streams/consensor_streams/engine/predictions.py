@@ -1,11 +1,7 @@
-"""Predictions, which are most of the input, on their way from messages to columns."""
+"""Predictions of every kind, on their way from messages to columns."""
 
 import struct
-from collections.abc import Sequence
-from functools import lru_cache
-from math import nan
-from operator import attrgetter
-from typing import Any, Final
+from typing import Final
 
 import msgspec
 import numpy as np
@@ -14,30 +10,14 @@ from consensor_models.arrays import NONE
 from consensor_models.labels import Label, as_text
 from consensor_streams.engine.events import ABSTAINED, FAILED, VOTED, PredictionEvents
 from consensor_streams.engine.vocabulary import InvalidRecordError, Vocabulary
-from consensor_streams.messages import Amount, Prediction, Probability
+from consensor_streams.messages import Prediction
 
-
-class _PlainVote(msgspec.Struct, gc=False):
-    """The usual `Prediction`: a label and no other answer. Anything else fails to decode."""
-
-    label: Label
-    classifier: str | None = None
-    variant: str | None = None
-    confidence: Probability | None = nan
-    cost: Amount | None = nan
-    probabilities: None = None
-    score: None = None
-    error: None = None
-
-
-_decode_plain: Final = msgspec.json.Decoder(_PlainVote).decode
 _pack_indices: Final = struct.Struct("4h").pack
 
 
 class PredictionColumns:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
-        self._plain_indices = lru_cache(maxsize=2**16, typed=True)(self._look_up)
         self._clear()
 
     def add(self, id_: str, prediction: Prediction, owner: str | None) -> None:
@@ -68,21 +48,6 @@ class PredictionColumns:
         self._confidence.append(confidence)
         self._cost.append(prediction.cost)
 
-    def add_if_all_plain(
-        self, ids: Sequence[str], values: Sequence[Any], owner: str | None
-    ) -> bool:
-        """Do as `add` would for each, with no Python per record; or do nothing, and say so."""
-        try:
-            votes = list(map(_decode_plain, values))
-            indices = [self._plain_indices(v.classifier, v.variant, v.label, owner) for v in votes]
-        except ValueError:
-            return False
-        self._ids += ids
-        self._indices += indices
-        self._confidence += map(attrgetter("confidence"), votes)
-        self._cost += map(attrgetter("cost"), votes)
-        return True
-
     def take(self) -> PredictionEvents | None:
         if not self._ids:
             return None
@@ -110,12 +75,3 @@ class PredictionColumns:
         self._cost: list[float | None] = []
         self._probabilities: dict[int, bytes] = {}
         self._clusters: dict[int, str] = {}
-
-    def _look_up(
-        self, name: str | None, named: str | None, label: Label, owner: str | None
-    ) -> bytes:
-        voter = self._vocabulary.voter(owner if name is None else name)
-        if voter.clusters:
-            raise ValueError("a cluster's name is kept as written, so it is no plain vote")
-        variant = NONE if named is None else voter.variant(named)
-        return _pack_indices(voter.index, variant, VOTED, voter.label(label))

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -31,7 +31,6 @@ _DECODERS: dict[Role, Callable[[bytes], Any]] = {
     "predictions": msgspec.json.Decoder(Prediction, strict=False).decode,
     "feedback": msgspec.json.Decoder(Feedback, strict=False).decode,
 }
-_SURELY_WITHIN_LIMITS = 2 * limits.NESTING  # bytes
 _STRINGS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 
@@ -67,19 +66,11 @@ class EventReader:
 
         `classifier` is whose topic this is, for predictions that name none.
         """
-        if (
-            role == "predictions"
-            and all(ids)
-            and all(values)
-            and max(map(len, cast(Sequence[bytes], values)), default=0) <= _SURELY_WITHIN_LIMITS
-            and self._predictions.add_if_all_plain(ids, values, classifier)
-        ):
-            return []
         decode, rejections = _DECODERS[role], []
         for position, (id_, value) in enumerate(zip(ids, values, strict=True)):
             try:
-                if not value or len(value) > _SURELY_WITHIN_LIMITS:
-                    value = _within_limits(value)
+                if not value or len(value) > limits.SHORT_BYTES:
+                    value = within_limits(value)
                 message = decode(value)
                 if not id_:
                     raise _id_problem(message.id)
@@ -147,7 +138,8 @@ class EventReader:
         self._feedback.append((id_, kind, value, truth, weight, time))
 
 
-def _within_limits(value: bytes | None) -> bytes:
+def within_limits(value: bytes | None) -> bytes:
+    """Raises `InvalidRecordError`."""
     if not value:
         raise InvalidRecordError("not_json", "the record has no value")
     if len(value) > limits.RECORD_BYTES:

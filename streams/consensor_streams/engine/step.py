@@ -100,8 +100,8 @@ class Step:
             ledger.period += len(own)
 
     def drop_data(self, at: Ints) -> None:
-        for position in self.table.details.keys() & at.tolist() if self.table.details else ():
-            self.table.details[position].data = b""
+        for position in self.table.data.keys() & at.tolist() if self.table.data else ():
+            del self.table.data[position]
 
     def batch(self, at: Ints) -> Batch:
         return Batch(self.plan.ensemble, self.rows, self.table.details).take(at)

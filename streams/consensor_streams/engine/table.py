@@ -21,6 +21,7 @@ from consensor_streams.engine.records import (
 from consensor_streams.engine.shard import Shard
 from consensor_streams.engine.store import Store
 
+_NO_DETAILS = Details()
 _encode_details = msgspec.msgpack.Encoder().encode
 _decode_details = msgspec.msgpack.Decoder(Details).decode
 
@@ -36,6 +37,8 @@ class Table:
         self.ids: list[str] = []
         self.rows: Rows = codec.rows(b"", {})
         self.details: dict[int, Details] = {}
+        self.data: dict[int, bytes] = {}
+        """Stored among the details, but kept apart: most is handed on within the step."""
         self._positions: dict[str, int] = {}
         self._stored: list[bytes | None] = []
         self._stored_state = np.zeros(0, np.uint8)
@@ -74,6 +77,8 @@ class Table:
         """Hand the records that changed to their shards."""
         state = self.rows["state"]
         records: list[bytes | None] = self.rows.view(f"V{self.rows.itemsize}").tolist()
+        for position, data in self.data.items():
+            self.details_of(position).data = data
         for position, details in self.details.items():
             if len(tail := _encode_details(details)) > 1:
                 records[position] = self.rows[position].tobytes() + tail
@@ -130,13 +135,20 @@ class Table:
             if (tag := record[:TAG_BYTES]) != codec.tag:
                 outdated[tag].append(i)
             if len(record) > (end := codec.width(tag)):
-                parts[i], self.details[start + i] = record[:end], _decode_details(record[end:])
+                parts[i] = record[:end]
+                self._take_in(start + i, _decode_details(record[end:]))
         for places in outdated.values():
             details = {i: self.details[start + i] for i in places if start + i in self.details}
             rows = codec.rows(b"".join(parts[i] for i in places), details)
             for i, row in zip(places, rows, strict=True):
                 parts[i] = row.tobytes()
         return parts
+
+    def _take_in(self, position: int, details: Details) -> None:
+        if details.data:
+            self.data[position], details.data = details.data, b""
+        if details != _NO_DETAILS:
+            self.details[position] = details
 
 
 def _grouped(labels: Ints) -> Iterator[tuple[int, Ints]]:

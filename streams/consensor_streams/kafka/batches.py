@@ -107,9 +107,10 @@ class BatchApp(faust.App):
         agents: Sequence[BatchAgent],
         start: Start = "earliest",
         pace_s: float = 0.005,
+        idle_wait_s: float = TICK_S,
         stuck_after_s: float = 60.0,
     ) -> None:
-        """`start` is for a new group. `pace_s` is the least time between two small fetches."""
+        """`start` is for a new group. `pace_s` and `idle_wait_s` are the `Consumer`'s."""
         super().__init__(group, loop=asyncio.get_running_loop(), **connection.for_faust())
         self.finalize()
         self.lanes = [Lane(agent, start) for agent in agents]
@@ -120,8 +121,9 @@ class BatchApp(faust.App):
             group_id=group,
             partition_assignment_strategy=[self.assignor],
             pace_s=pace_s,
+            idle_wait_s=idle_wait_s,
         )
-        self._stuck_after_s = stuck_after_s
+        self._stuck_after_s, self._wait_ms = stuck_after_s, max(idle_wait_s, TICK_S) * 1_000
         self._failure: asyncio.Future[None] = self.loop.create_future()
         self._is_leaving = False
         self._channels = [self._add_agent(lane, n) for n, lane in enumerate(self.lanes)]
@@ -188,7 +190,7 @@ class BatchApp(faust.App):
 
     async def _fetch(self) -> dict[TopicPartition, Any]:
         try:
-            fetched: dict[TopicPartition, Any] = await self.client.getmany(timeout_ms=TICK_S * 1e3)
+            fetched: dict[TopicPartition, Any] = await self.client.getmany(timeout_ms=self._wait_ms)
         except KafkaError as error:
             check_recoverable(error)
             log.warning("cannot fetch: %r", error)

@@ -11,14 +11,23 @@ from itertools import chain
 from typing import Any, Final, Protocol
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.consumer import fetcher
 from aiokafka.consumer.fetcher import READ_COMMITTED, FetchResult
 from aiokafka.errors import NotLeaderForPartitionError, for_code
 from aiokafka.protocol.admin import DeleteRecordsRequest
+from aiokafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
+from aiokafka.record.memory_records import MemoryRecords
 from aiokafka.structs import OffsetAndMetadata
 
 from consensor_streams.errors import ClusterError
+from consensor_streams.kafka import wire
+
+wire.install()
 
 Offsets = dict[TopicPartition, int]
+
+_LENGTH_END: Final = 12
+"""A batch opens with its offset and its length."""
 
 _BACKLOG_BYTES: Final = 2**18
 """A fetch this large is worth following at once."""
@@ -42,10 +51,35 @@ class Batches(list[Iterable[Record]]):
     They are parsed only then, so that a record is made, used and freed while it is in the cache.
     """
 
-    fetched_bytes = 0
+    def __init__(self) -> None:
+        self.fetched_bytes = 0
+        self.raw: list[memoryview] = []
+        """The same batches as bytes. The first may begin before where the fetch did."""
+
+    def add(self, more: "Batches") -> None:
+        self += more
+        self.raw += more.raw
+        self.fetched_bytes += more.fetched_bytes
 
     def records(self) -> Iterator[Record]:
         return chain.from_iterable(self)
+
+
+class _Fetched:
+    """aiokafka's `MemoryRecords`, which also gives each batch's bytes."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data, self._records, self._end = data, MemoryRecords(data), 0
+        self.has_next, self.size_in_bytes = self._records.has_next, self._records.size_in_bytes
+
+    def next_batch(self) -> Any:
+        start = self._end
+        self._end += _LENGTH_END + int.from_bytes(self._data[start + 8 : start + _LENGTH_END])
+        self.raw = memoryview(self._data)[start : self._end]
+        return self._records.next_batch()
+
+
+fetcher.MemoryRecords = _Fetched
 
 
 def _take_whole(result: Any, _max_records: None = None) -> Batches:
@@ -60,12 +94,22 @@ def _take_whole(result: Any, _max_records: None = None) -> Batches:
         if source._check_crcs and not batch.validate_crc():
             raise ClusterError(f"topic {result._topic_partition.topic} has a corrupt record")
         if _is_readable(batch, source):
+            raw = source._records.raw
+            batches.raw.append(raw if isinstance(batch, DefaultRecordBatch) else _updated(raw))
             is_whole = getattr(batch, "base_offset", -1) >= first  # Old formats have none.
             batches.append(batch if is_whole else [r for r in batch if r.offset >= first])
         source.next_fetch_offset = batch.next_offset
     result._update_position()
     result._partition_records = None
     return batches
+
+
+def _updated(old: memoryview) -> memoryview:
+    """A batch from before Kafka 0.11, in today's format."""
+    builder = DefaultRecordBatchBuilder(2, 0, 0, -1, -1, 0, 2**31 - 1)
+    for record in MemoryRecords(bytes(old)).next_batch():
+        builder.append(record.offset, 0, record.key, record.value, [])
+    return memoryview(builder.build())
 
 
 def _is_readable(batch: Any, source: Any) -> bool:
@@ -81,10 +125,13 @@ def _is_readable(batch: Any, source: Any) -> bool:
 class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
     """Its `getmany` gives `Batches`, and it knows up to what time a partition has been read."""
 
-    def __init__(self, *, pace_s: float = 0.0, **options: Any) -> None:
-        """`pace_s` is the least time between two fetches, unless there is a backlog."""
+    def __init__(self, *, pace_s: float = 0.0, idle_wait_s: float = 0.0, **options: Any) -> None:
+        """`pace_s` is the least time between two fetches, unless there is a backlog.
+
+        A fetch that leaves no partition out, and so holds none up, may wait for `idle_wait_s`.
+        """
         super().__init__(enable_auto_commit=False, auto_offset_reset="none", **options)
-        self._pace_s = pace_s
+        self._pace_s, self._idle_wait_ms = pace_s, int(idle_wait_s * 1_000)
         self._next_fetch_s: defaultdict[int, float] = defaultdict(float)
         self._watermarks: defaultdict[TopicPartition, deque[tuple[int, int]]] = defaultdict(deque)
         self.heard_s = time.monotonic()
@@ -98,6 +145,10 @@ class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
     def positions(self, partitions: list[TopicPartition]) -> Offsets:
         state_of = self._subscription.subscription.assignment.state_value
         return {partition: state_of(partition).position for partition in partitions}
+
+    def stable_ends(self, partitions: list[TopicPartition]) -> Offsets:
+        state_of = self._subscription.subscription.assignment.state_value
+        return {each: end for each in partitions if (end := state_of(each).lso) is not None}
 
     def read_through_ms(self, positions: Offsets) -> dict[TopicPartition, int]:
         """Where it has moved on: a time such that all written by then lies below the position."""
@@ -147,6 +198,8 @@ class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
         self._next_fetch_s[node] = time.monotonic() + self._pace_s
         asked = [TopicPartition(topic, each[0]) for topic, some in request.topics for each in some]
         states = {partition: assignment.state_value(partition) for partition in asked}
+        if not (self._fetcher._records or self.paused()):
+            request._max_wait_ms = max(request._max_wait_ms, self._idle_wait_ms)
         for state in states.values():
             state.timestamp = None
         # The answer's high watermarks cover all that was written before we asked.
@@ -170,6 +223,34 @@ class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
         watermarks.append((offset, time_ms))
 
 
+class Body(Protocol):
+    """Records that are written already, and lack only their batch's header."""
+
+    @property
+    def length(self) -> int: ...
+
+    def batch(self, time_ms: int, producer: tuple[int, int, int], transactional: bool) -> bytes: ...
+
+
+class _Batch:
+    """What an idempotent producer asks of a `BatchBuilder`."""
+
+    def __init__(self, body: Body, transactional: bool) -> None:
+        self._body, self._transactional = body, transactional
+
+    def record_count(self) -> int:
+        return self._body.length
+
+    def closed(self) -> bool:
+        return True
+
+    def _set_producer_state(self, id_: int, epoch: int, sequence: int) -> None:
+        self._bytes = self._body.batch(now_ms(), (id_, epoch, sequence), self._transactional)
+
+    def _build(self) -> bytes:
+        return self._bytes
+
+
 class Producer(AIOKafkaProducer):  # type: ignore[misc]
     """One that can be given up on, and that tells when a request may have been sent twice."""
 
@@ -184,6 +265,10 @@ class Producer(AIOKafkaProducer):  # type: ignore[misc]
 
         await super().start()
         self._sender._coordinator_dead = note_and_remember
+
+    def batch_of(self, body: Body) -> Any:
+        """For `send_batch`."""
+        return _Batch(body, self._txn_manager.transactional_id is not None)
 
     async def abandon(self) -> None:
         """Close without delivering the rest: `stop` would retry for as long as Kafka is away."""

@@ -33,6 +33,9 @@ class Formats:
     """By topic."""
     registry: SchemaRegistry | None = None
 
+    def moves_fields(self, topic: str) -> bool:
+        return topic in self.mappings and self.mappings[topic].moves_fields
+
     async def translate(
         self, topic: str, keys: Sequence[bytes | None], values: Sequence[bytes | None]
     ) -> Translation:
@@ -41,7 +44,7 @@ class Formats:
         Raises `RegistryUnavailableError`, after which the same records should be tried again.
         """
         mapping = self.mappings.get(topic)
-        if not ((mapping and mapping.moves_fields) or _any_framed(values) or _any_framed(keys)):
+        if not (self.moves_fields(topic) or _any_framed(values) or _any_framed(keys)):
             return Translation(keys, values, [])
         new_keys, new_values, refused = list(keys), list(values), []
         for position, (key, value) in enumerate(zip(keys, values, strict=True)):

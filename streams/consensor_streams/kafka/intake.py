@@ -7,32 +7,21 @@ below which everything was acknowledged, and the shard drops those that it has s
 import asyncio
 import time
 from collections import defaultdict, deque
-from collections.abc import Collection, Iterator, Sequence
-from itertools import islice, repeat
-from operator import attrgetter
+from collections.abc import Mapping
 from typing import Final
 
-import numpy as np
 from aiokafka import TopicPartition
 
-from consensor_streams.engine.events import keys_of
-from consensor_streams.engine.identity import identify
-from consensor_streams.kafka.clients import Offsets, Producer, Record
+from consensor_streams.bulk.batches import Records
+from consensor_streams.kafka.backlog import Backlog
+from consensor_streams.kafka.clients import Offsets, Producer
+from consensor_streams.kafka.every import Every
 from consensor_streams.kafka.formats import RegistryUnavailableError
 from consensor_streams.kafka.leases import BatchAgent, Fetch, Lease
+from consensor_streams.kafka.packing import Packer
 from consensor_streams.kafka.pipeline import Pipeline
 from consensor_streams.kafka.sending import PATIENCE_S, Outbox, close_producer, open_producer
-from consensor_streams.state.packs import (
-    Event,
-    Original,
-    Part,
-    encode_packs,
-    encode_part,
-    source_name,
-)
-
-_RECORDS_AT_ONCE: Final = 1_024
-"""So few that they stay in the processor's cache from parsing to packing."""
+from consensor_streams.state.packs import clock_pack, source_name
 
 _COMMIT_EVERY_S: Final = 1.0
 _LAG_POLL_S: Final = 0.05
@@ -42,8 +31,6 @@ _EMBEDDED_LAG_BYTES: Final = 2**20
 
 _LEAST_WRITE_BYTES: Final = 4_096
 """A smaller write counts as this, which bounds how many are remembered."""
-
-_offset_of, _key_of, _value_of = attrgetter("offset"), attrgetter("key"), attrgetter("value")
 
 
 class _Unread:
@@ -66,8 +53,7 @@ class _Unread:
 class Intake(BatchAgent):
     def __init__(self, pipeline: Pipeline) -> None:
         self.topics = pipeline.topics.inputs
-        self._pipeline, self._roles = pipeline, pipeline.roles
-        self._classifiers = {topic: name for name, topic in pipeline.topics.classifiers.items()}
+        self._pipeline, self._packer = pipeline, Packer(pipeline)
         self._clock_every_s = min(pipeline.plan.deadline_ms / 4_000, 1.0)
         self._most_unread = _EMBEDDED_LAG_BYTES if pipeline.connection.embedded else _LAG_BYTES
         self._unread: defaultdict[TopicPartition, _Unread] = defaultdict(_Unread)
@@ -75,31 +61,26 @@ class Intake(BatchAgent):
 
     async def start(self, lease: Lease) -> None:
         self._lease = lease
-        self._through_ms: dict[str, int] = {}
+        self._backlog = Backlog(self._pipeline.topics.feedback)
         self._acknowledged: Offsets = {}
         self._committed: Offsets = {}
-        self._clock_due_s = self._commit_due_s = 0.0
+        self._clocks = Every(self._clock_every_s, at_once=True)
+        self._commits = Every(_COMMIT_EVERY_S, at_once=True)
         if lease.partitions:
             self._producer = await open_producer(self._pipeline.connection)
 
     async def process(self, fetch: Fetch) -> None:
-        pieces: defaultdict[int, list[bytes]] = defaultdict(list)
-        for source, batches in fetch.batches.items():
-            records = batches.records()
-            while some := list(islice(records, _RECORDS_AT_ONCE)):
-                for shard, part in self._parts(source, *await self._events(source.topic, some)):
-                    pieces[shard] += encode_part(part)
-        self._through_ms |= {source_name(*each): ms for each, ms in fetch.through_ms.items()}
-        shards: Collection[int] = pieces.keys()
-        if self._through_ms and time.monotonic() >= self._clock_due_s:
-            self._clock_due_s = time.monotonic() + self._clock_every_s
-            shards = range(self._pipeline.plan.shards)
-        if shards:
-            await self._write({n: encode_packs(pieces[n], self._through_ms) for n in shards})
-        self._acknowledged = fetch.positions
-        if time.monotonic() >= self._commit_due_s:
-            await self._commit()
-        await self._wait_for_shards()
+        self._backlog.add(fetch, self._lease.positions, time.monotonic())
+        load = self._backlog.next_load()
+        while True:
+            await self._write(await self._pack(load))
+            self._acknowledged = self._backlog.positions
+            self._lease.pause(self._backlog.ahead)
+            if self._commits.is_due():
+                await self._commit()
+            await self._wait_for_shards()
+            if self._lease.revoked or not (load := self._backlog.next_load()):
+                return
 
     async def stop(self, failed: bool) -> None:
         if not failed:
@@ -112,32 +93,22 @@ class Intake(BatchAgent):
         assert self._producer is not None
         return await outbox.send(self._producer)
 
-    async def _events(self, topic: str, records: list[Record]) -> tuple[list[str], Iterator[Event]]:
-        keys, values = list(map(_key_of, records)), list(map(_value_of, records))
-        try:
-            translated = await self._pipeline.formats.translate(topic, keys, values)
-        except RegistryUnavailableError as error:
-            raise ConnectionError(str(error)) from None
-        originals: Sequence[Original | None] | Iterator[None] = repeat(None)
-        if translated.values is not values or translated.refused:
-            pairs = zip(values, translated.values, strict=True)
-            originals = kept = [None if old is new else Original.of(old) for old, new in pairs]
-            for position, reason, message in translated.refused:
-                kept[position] = Original.of(values[position], reason, message)
-        ids = identify(translated.keys, translated.values)
-        offsets = map(_offset_of, records)
-        return ids, zip(offsets, ids, keys, translated.values, originals, strict=False)
-
-    def _parts(
-        self, source: TopicPartition, ids: list[str], events: Iterator[Event]
-    ) -> Iterator[tuple[int, Part]]:
-        shards = (keys_of(ids) % np.uint64(self._pipeline.plan.shards)).tolist()
-        by_shard: defaultdict[int, list[Event]] = defaultdict(list)
-        for shard, event in zip(shards, events, strict=True):
-            by_shard[shard].append(event)
-        name, role = source_name(*source), self._roles[source.topic]
-        for shard, own in by_shard.items():
-            yield shard, Part(name, role, self._classifiers.get(source.topic), own)
+    async def _pack(self, sources: Mapping[TopicPartition, Records]) -> dict[int, list[bytes]]:
+        through_ms = {source_name(*each): ms for each, ms in self._backlog.through_ms.items()}
+        shards = self._pipeline.plan.shards
+        packs: defaultdict[int, list[bytes]] = defaultdict(list)
+        if sources:
+            try:
+                load = await self._packer.load(sources)
+            except RegistryUnavailableError as error:
+                raise ConnectionError(str(error)) from None
+            for shard, pack in load.packs(shards, through_ms):
+                packs[shard].append(pack)
+        if through_ms and self._clocks.is_due():
+            clock = clock_pack(through_ms)
+            for shard in range(shards):
+                packs[shard].append(clock)
+        return packs
 
     async def _write(self, packs: dict[int, list[bytes]]) -> None:
         outbox = Outbox()
@@ -148,7 +119,6 @@ class Intake(BatchAgent):
             self._unread[where].add(offsets.stop, sum(map(len, packs[where.partition])))
 
     async def _commit(self) -> None:
-        self._commit_due_s = time.monotonic() + _COMMIT_EVERY_S
         if self._acknowledged != self._committed:
             async with asyncio.timeout(PATIENCE_S):
                 await self._lease.commit(self._acknowledged)

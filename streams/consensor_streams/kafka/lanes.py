@@ -16,7 +16,7 @@ from consensor_streams.kafka.leases import BatchAgent, Fetch, Lease
 Start = Literal["earliest", "latest"]
 
 TICK_S: Final = 0.1
-"""An agent with nothing to read gets a turn this often."""
+"""An agent with nothing to read gets a turn this often, or after each idle fetch."""
 
 _WAITING_BYTES: Final = 6 * 2**20
 """With this much waiting for an agent, its partitions are paused."""
@@ -106,10 +106,11 @@ class Lane:
         is_new = self._waiting is None
         fetch = self._waiting = self._waiting or Fetch()
         for partition, batches in own.items():
-            fetch.batches.setdefault(partition, Batches()).extend(batches)
+            fetch.batches.setdefault(partition, Batches()).add(batches)
             fetch.fetched_bytes += batches.fetched_bytes
         if self.is_flowing:
             fetch.positions = self._consumer.positions(lease.partitions)
+            fetch.ends = self._consumer.stable_ends(lease.partitions)
             fetch.through_ms |= self._consumer.read_through_ms(fetch.positions)
         if fetch.fetched_bytes >= _WAITING_BYTES:
             self._consumer.pause(*lease.partitions)
@@ -152,7 +153,7 @@ class Lane:
 
     async def _process(self, lease: Lease, fetch: Fetch) -> None:
         if fetch.fetched_bytes >= _WAITING_BYTES:
-            self._consumer.resume(*lease.partitions)
+            self._consumer.resume(*(each for each in lease.partitions if each not in lease.paused))
         await self.agent.process(fetch)
         lease.positions = fetch.positions
         # An agent that fails again and again has a few good turns in between.

@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -19,6 +19,8 @@ class Fetch:
     batches: dict[TopicPartition, Batches] = field(default_factory=dict)
     positions: Offsets = field(default_factory=dict)
     """The next offset of every partition of the lease."""
+    ends: Offsets = field(default_factory=dict)
+    """The last stable offsets, where they are known."""
     through_ms: dict[TopicPartition, int] = field(default_factory=dict)
     """Where there is news of it: all that was written by this time has now been handed over."""
     fetched_bytes: int = 0
@@ -41,11 +43,20 @@ class Lease:
         """The partitions are wanted back: a long `process` should return soon."""
         self.positions: Offsets = {}
         """Up to where the agent has processed."""
+        self.paused: Collection[TopicPartition] = ()
+        """By the agent."""
         self.progress_s = time.monotonic()
 
     def seek(self, offsets: Mapping[TopicPartition, int]) -> None:
         """In `start`: begin there, rather than at the group's offsets."""
         self.positions.update(offsets)
+
+    def pause(self, partitions: Collection[TopicPartition]) -> None:
+        """Fetch no more of these, until a call that leaves them out."""
+        if not self.revoked:
+            self._consumer.resume(*(each for each in self.paused if each not in partitions))
+            self._consumer.pause(*partitions)
+            self.paused = partitions
 
     async def commit(self, offsets: Mapping[TopicPartition, int]) -> None:
         """With any offset at all, a return proves that the lease still held during this call."""

@@ -1,13 +1,14 @@
 """How metrics and pages see a worker, which knows nothing of them."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Final, NamedTuple, Protocol
 
 from aiohttp import web
 
 from consensor_streams.engine import Engine, Outputs
 from consensor_streams.engine.events import Role
-from consensor_streams.messages import Consensus
+
+LATEST: Final = 8
 
 
 class Refusal(NamedTuple):
@@ -23,7 +24,8 @@ class Commit:
     """What one transaction published."""
 
     outputs: list[Outputs]
-    consensus: list[Consensus]
+    latest: list[bytes]
+    """The JSON of its last consensus messages, up to `LATEST`."""
     dead_letters: list[Refusal]
     duration_s: float
 

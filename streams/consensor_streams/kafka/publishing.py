@@ -3,21 +3,25 @@
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from operator import attrgetter
 
 import msgspec
+import numpy as np
 
+from consensor_streams.bulk.batches import bodies
+from consensor_streams.bulk.messages import assignments_json, consensus_json
+from consensor_streams.bulk.texts import Texts
 from consensor_streams.engine import Outputs
 from consensor_streams.engine.clock import NEVER
+from consensor_streams.engine.outputs import Asked, Closed
 from consensor_streams.kafka.clients import Offsets
-from consensor_streams.kafka.observer import Commit, Refusal
-from consensor_streams.kafka.sending import Outbox
+from consensor_streams.kafka.observer import LATEST, Commit, Refusal
+from consensor_streams.kafka.partitioner import partitions_of
+from consensor_streams.kafka.sending import BATCH_BYTES, Outbox
 from consensor_streams.kafka.topics import Topics
 from consensor_streams.kafka.unpacking import DeadLetter
-from consensor_streams.messages import Assignment, Consensus, Regret, Reward
+from consensor_streams.messages import Regret
 
 _encode = msgspec.json.Encoder().encode
-_id_of = attrgetter("id")
 
 
 @dataclass
@@ -28,16 +32,22 @@ class Draft:
     partitions: Mapping[str, int]
     outbox: Outbox = field(default_factory=Outbox)
     _outputs: list[Outputs] = field(default_factory=list)
-    _consensus: list[Consensus] = field(default_factory=list)
+    _latest: list[bytes] = field(default_factory=list)
     _refusals: list[Refusal] = field(default_factory=list)
 
-    def add_outputs(self, outputs: Outputs) -> None:
-        self._outputs.append(outputs)
-        self._consensus += (consensus := outputs.consensus())
-        self._add_keyed(self.topics.consensus, consensus)
-        self._add_keyed(self.topics.assignments, outputs.assignments())
-        if self.topics.rewards not in self.topics.unused:
-            self._add_keyed(self.topics.rewards, outputs.rewards())
+    def add_outputs(self, steps: list[Outputs]) -> None:
+        self._outputs += steps
+        if closed := [part for each in steps for part in (each.closed, each.revised) if part]:
+            consensus = Texts.chain([*map(consensus_json, closed)])
+            self._add_keyed(self.topics.consensus, closed, consensus)
+            self._latest = consensus[-LATEST:].tolist()
+        if asked := [part for each in steps for part in each.asked]:
+            assignments = Texts.chain([*map(assignments_json, asked)])
+            self._add_keyed(self.topics.assignments, asked, assignments)
+        if (topic := self.topics.rewards) not in self.topics.unused:
+            rewards = [reward for each in steps for reward in each.rewards()]
+            keys = [reward.id.encode() for reward in rewards]
+            self.outbox.add_keyed(topic, self.partitions[topic], keys, list(map(_encode, rewards)))
 
     def add_dead_letters(self, dead_letters: list[DeadLetter]) -> None:
         for key, value, headers, refusal in dead_letters:
@@ -50,12 +60,14 @@ class Draft:
         self.outbox.add_keyed(topic, self.partitions[topic], [name.encode()], [_encode(regret)])
 
     def committed(self, duration_s: float) -> Commit:
-        return Commit(self._outputs, self._consensus, self._refusals, duration_s)
+        return Commit(self._outputs, self._latest, self._refusals, duration_s)
 
-    def _add_keyed(self, topic: str, messages: Sequence[Assignment | Consensus | Reward]) -> None:
-        if messages:
-            keys = list(map(str.encode, map(_id_of, messages)))
-            self.outbox.add_keyed(topic, self.partitions[topic], keys, list(map(_encode, messages)))
+    def _add_keyed(self, topic: str, parts: Sequence[Asked | Closed], values: Texts) -> None:
+        ids = [key for part in parts for key in map(str.encode, part.ids)]
+        keys, places = Texts.of(ids), partitions_of(ids, self.partitions[topic])
+        for place in np.flatnonzero(np.bincount(places)).tolist():
+            own = np.flatnonzero(places == place)
+            self.outbox.add_bodies(topic, place, bodies(keys[own], values[own], BATCH_BYTES))
 
 
 class Visibility:

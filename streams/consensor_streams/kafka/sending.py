@@ -2,12 +2,12 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Final
 
 from aiokafka import TopicPartition
 
-from consensor_streams.kafka.clients import Producer, now_ms
+from consensor_streams.kafka.clients import Body, Producer, now_ms
 from consensor_streams.kafka.connection import Connection
 from consensor_streams.kafka.partitioner import partitions_of
 
@@ -17,7 +17,7 @@ _Record = tuple[bytes | None, bytes | None, Headers]
 PATIENCE_S: Final = 10
 """For a delivery or a transaction. aiokafka by itself retries for ever."""
 
-_BATCH_BYTES: Final = 900 * 1024
+BATCH_BYTES: Final = 900 * 1024
 
 
 async def open_producer(connection: Connection, transactional_id: str | None = None) -> Producer:
@@ -28,7 +28,7 @@ async def open_producer(connection: Connection, transactional_id: str | None = N
         enable_idempotence=True,
         transactional_id=transactional_id,
         transaction_timeout_ms=PATIENCE_S * 1_000,
-        max_batch_size=_BATCH_BYTES,
+        max_batch_size=BATCH_BYTES,
     )
     try:
         async with asyncio.timeout(2 * PATIENCE_S):
@@ -49,9 +49,10 @@ class Outbox:
 
     def __init__(self) -> None:
         self._records: defaultdict[TopicPartition, list[_Record]] = defaultdict(list)
+        self._bodies: defaultdict[TopicPartition, list[Body]] = defaultdict(list)
 
     def __bool__(self) -> bool:
-        return bool(self._records)
+        return bool(self._records or self._bodies)
 
     def add(
         self,
@@ -74,12 +75,17 @@ class Outbox:
         for place, key, value in zip(places, keys, values, strict=True):
             queues[place].append((key, value, ()))
 
+    def add_bodies(self, topic: str, partition: int, bodies: Iterable[Body]) -> None:
+        """To a partition that gets no single records."""
+        self._bodies[TopicPartition(topic, partition)] += bodies
+
     async def send(self, producer: Producer) -> dict[TopicPartition, range]:
         """Returns, once all is acknowledged, the offsets from each partition's first to its last.
 
         A partition never has two batches in flight, so a failure leaves no gap in it.
         """
         waiting = {where: _batches(producer, some) for where, some in self._records.items()}
+        waiting |= {where: map(producer.batch_of, some) for where, some in self._bodies.items()}
         written: dict[TopicPartition, range] = {}
         while wave := {where: b for where, rest in waiting.items() if (b := next(rest, None))}:
             async with asyncio.timeout(PATIENCE_S):

@@ -1,14 +1,11 @@
 """A worker's time with one set of shards, from their restore to a rebalance or a failure."""
 
-import asyncio
-import logging
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Final
 
 from aiokafka import TopicPartition
-from aiokafka.errors import KafkaError
 
 from consensor_streams.engine import Clock, Engine, Events
 from consensor_streams.kafka.clients import Offsets, now_ms
@@ -20,15 +17,14 @@ from consensor_streams.kafka.pipeline import Pipeline
 from consensor_streams.kafka.publishing import Draft, Visibility
 from consensor_streams.kafka.statistics import SnapshotReader, add_snapshot
 from consensor_streams.kafka.transactions import Transactions
-from consensor_streams.kafka.unpacking import Unpacker
+from consensor_streams.kafka.trimming import Trimmer
+from consensor_streams.kafka.unpacking import Unpacked, Unpacker
 from consensor_streams.state.changelog import CHECKPOINT_KEY, Checkpoint, Mark, encode_entry
 from consensor_streams.state.packs import source_name
 from consensor_streams.state.staged import StagedStore
 
 _STEPS_PER_ROUND: Final = 4
 """With the bound on a fetch, this keeps a transaction far inside its time-out."""
-
-log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -64,9 +60,8 @@ class Tenure:
         self._shares = Every(2.0)
         self._receipts = Every(2.0)
         self._idle_commits = Every(5.0)
-        self._trims = Every(15.0)
+        self._trimmer = Trimmer(self.pipeline, self.store, self.logs)
         self._looks = Every(0.1)
-        self._may_trim = not self.pipeline.connection.embedded
 
     def positions(self, shards: list[int]) -> Offsets:
         events = self._topics.events
@@ -75,8 +70,7 @@ class Tenure:
     async def run_round(self, fetch: Fetch) -> bool:
         """Apply what was fetched, let time pass, and commit. Returns whether there was a need."""
         draft = Draft(self._topics, self.partitions)
-        taking_part = self._unpack(fetch)
-        events, dead_letters = self._unpacker.take()
+        events, dead_letters, taking_part = self._unpack(fetch)
         draft.add_dead_letters(dead_letters)
         # Time reaches a shard in its packs, so without any, nothing new falls due.
         if fetch.batches or self._needs_step:
@@ -88,10 +82,11 @@ class Tenure:
             self._share(draft)
         if self._idle_commits.is_due():
             taking_part |= self._moved
-        keep_from = self.engine.keep_from() if self._trims.is_due() else None
+        keep_from = self.engine.keep_from() if self._trimmer.is_due() else None
         has_committed = await self._commit(draft, taking_part)
         if keep_from is not None:
-            await self._trim(keep_from)
+            self._trimmer.begin(keep_from, self.positions(self.shards))
+        await self._trimmer.go_on()
         await self._look_around()
         return has_committed
 
@@ -116,17 +111,17 @@ class Tenure:
         self._vote_sources = sources(self._topics.instances, *self._topics.predictions_topics)
         self._feedback_sources = sources(self._topics.feedback)
 
-    def _unpack(self, fetch: Fetch) -> set[int]:
-        """Returns the shards that had new events."""
+    def _unpack(self, fetch: Fetch) -> Unpacked:
         for where, position in fetch.positions.items():
             if position != (checkpoint := self._checkpoints[where.partition]).position:
                 checkpoint.position = position
                 self._moved.add(where.partition)
-        return {
-            where.partition
-            for where, batches in fetch.batches.items()
-            if self._unpacker.add(where.partition, (record.value for record in batches.records()))
-        }
+        return self._unpacker.unpack(
+            {
+                where.partition: [record.value for record in batches.records()]
+                for where, batches in fetch.batches.items()
+            }
+        )
 
     def _step(self, events: Events, draft: Draft) -> None:
         # Later than the last step's, or that step's publication would vouch for this one's.
@@ -137,12 +132,11 @@ class Tenure:
             self._unpacker.through_ms(self._feedback_sources),
             self.visibility.published_ms,
         )
-        for _ in range(_STEPS_PER_ROUND):
-            draft.add_outputs(outputs := self.engine.step(events, clock))
-            self._needs_step = outputs.unfinished
-            if not outputs.unfinished:
-                return
-            events = Events()
+        steps = [self.engine.step(events, clock)]
+        while steps[-1].unfinished and len(steps) < _STEPS_PER_ROUND:
+            steps.append(self.engine.step(Events(), clock))
+        self._needs_step = steps[-1].unfinished
+        draft.add_outputs(steps)
 
     def _report(self, draft: Draft) -> None:
         self._report_is_stale = False
@@ -178,22 +172,6 @@ class Tenure:
         for value in values:
             draft.outbox.add(self._topics.changelog, shard, writer.encode(), value)
         return sum(map(len, values))
-
-    async def _trim(self, keep_from: Mapping[int, int]) -> None:
-        """Delete what committed state no longer needs: old changes, and events that were read."""
-        # A local store that a crash leaves behind the changelog's start has to be rebuilt.
-        for shard in self.shards:
-            self.store.persist(shard)
-            await asyncio.sleep(0)
-        if not self._may_trim:
-            return
-        changelog = self._topics.changelog
-        offsets = {TopicPartition(changelog, shard): at for shard, at in keep_from.items()}
-        try:
-            await self.logs.trim(offsets | self.positions(self.shards))
-        except KafkaError as error:
-            self._may_trim = error.retriable
-            log.warning("cannot trim %s, which will grow: %r", changelog, error)
 
     async def _look_around(self) -> None:
         if self.visibility.is_waiting and self._looks.is_due():

@@ -20,6 +20,7 @@ from consensor_streams.kafka.transactions import Transactions
 from consensor_streams.state.local import LocalStore
 
 _LONGEST_PACE_S: Final = 0.1
+_LONGEST_WAIT_S: Final = 0.25
 
 
 class Worker:
@@ -45,7 +46,8 @@ class Worker:
             [self.intake(pipeline), self._shards],
             start=await self._start(),
             # Small fetches that come faster than commits cost CPU, and save no time.
-            pace_s=min(pipeline.commit_interval_ms / 2_000, _LONGEST_PACE_S),
+            pace_s=min(pipeline.commit_interval_ms / 1_000, _LONGEST_PACE_S),
+            idle_wait_s=_idle_wait_s(pipeline),
             stuck_after_s=self.stuck_after_s,
         )
         await self._app.run(stopping)
@@ -88,3 +90,10 @@ class Worker:
                 return "earliest" if any((await logs.ends(events)).values()) else "latest"
         except (KafkaError, OSError) as error:
             raise ClusterError(f"cannot read topic {pipeline.topics.events}: {error!r}") from None
+
+
+def _idle_wait_s(pipeline: Pipeline) -> float:
+    """Longer waits cost less CPU, and make a quiet stream's deadlines fire that much later."""
+    if pipeline.connection.embedded:  # It waits them out even when records come.
+        return 0.0
+    return min(pipeline.plan.deadline_ms / 8_000, _LONGEST_WAIT_S)

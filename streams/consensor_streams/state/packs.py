@@ -1,22 +1,45 @@
-"""The records of the events topic: many input records for one shard, and the time read through."""
+"""The records of the events topic: many input events for one shard, and the time read through.
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Final
+Intake gathers a `Load`, and cuts it into a pack for each shard; a worker joins the packs of all
+its shards into a `Load` again. Both work on columns, so the hop makes no object for a plain vote.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, pairwise
+from typing import Final, TypeVar
 
 import msgspec
+import numpy as np
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
+from consensor_models.arrays import Ints
 from consensor_streams import limits
-from consensor_streams.engine.events import Role
+from consensor_streams.bulk.plain import Opening, Vote
+from consensor_streams.engine.events import Role, keys_of
 from consensor_streams.state.versions import Format
 
-FORMAT_VERSION: Final = 1
+FORMAT_VERSION: Final = 2
 PACK_BYTES: Final = 2**19
 """A pack is cut at this size, unless it holds a single event."""
 
 KEPT_VALUE_BYTES: Final = 900 * 1024
 KEPT_KEY_BYTES: Final = 64 * 1024
 """Of a record that is refused: with these, its dead letter fits Kafka's default limit."""
+
+EVENT: Final = np.dtype(
+    [
+        ("offset", "<i8"),
+        ("cost", "<f8"),  # Of a plain vote; NaN if it gives none, as with the confidence.
+        ("confidence", "<f4"),
+        ("span", "<i4"),  # This and the next two are places in a load's or a pack's lists.
+        ("id", "<i4"),
+        ("entry", "<i4"),
+    ]
+)
+
+_Item = TypeVar("_Item")
 
 
 class Original(msgspec.Struct, array_like=True, gc=False):
@@ -34,29 +57,118 @@ class Original(msgspec.Struct, array_like=True, gc=False):
         return cls(value and value[:KEPT_VALUE_BYTES], len(value or b""), reason, message)
 
 
-Event = tuple[int, str, bytes | None, bytes | None, Original | None]
-"""Offset, id, key, JSON value and original. A plain tuple is the cheapest to make and decode."""
+class Whole(msgspec.Struct, array_like=True, tag=2, gc=False):
+    """A record that is not plain, for its shard to read or refuse."""
+
+    key: bytes | None
+    value: bytes | None
+    """JSON."""
+    original: Original | None = None
 
 
-class Part(msgspec.Struct, array_like=True, gc=False):
-    """Events from one input partition, in the order of their offsets."""
+Entry = Vote | Opening | Whole
+"""What an event says. Only a `Vote` may be that of several."""
+
+
+class Span(msgspec.Struct, array_like=True, gc=False):
+    """A stretch of one input partition."""
 
     source: str
     """As `source_name` gives it."""
     role: Role
     classifier: str | None
     """Whose own topic it is."""
-    events: list[Event]
+    end: int
+    """The shard's events from below this offset are all in this pack or earlier ones."""
+
+
+_FirstEvent = tuple[int, str, bytes | None, bytes | None, Original | None]
 
 
 class Pack(msgspec.Struct, gc=False):
     version: int
-    parts: list[Part]
     through_ms: dict[str, int]
     """By source: all that was written by this time is in this pack or an earlier one."""
+    spans: list[Span] = []
+    events: bytes = b""
+    """An array of `EVENT`."""
+    ids: str = ""
+    """Each ends with a NUL."""
+    entries: list[Entry] = []
+    parts: list[tuple[str, Role, str | None, list[_FirstEvent]]] = []
+    """All that version 1 had; see `decode_pack`."""
 
 
-decode_pack: Final = Format("a record of the events topic", Pack, FORMAT_VERSION).decode
+@dataclass(frozen=True)
+class Load:
+    """Events in the order of their offsets within each span."""
+
+    spans: list[Span]
+    events: NDArray[np.void]
+    ids: list[str]
+    """As `identify` gives them."""
+    entries: list[Entry]
+
+    @classmethod
+    def join(cls, packs: Sequence[Pack]) -> "Load":
+        events = np.frombuffer(bytearray().join(pack.events for pack in packs), EVENT)
+        counts = [len(pack.events) // EVENT.itemsize for pack in packs]
+        sizes = np.array([(len(p.spans), p.ids.count("\0"), len(p.entries)) for p in packs])
+        for name, starts in zip(("span", "id", "entry"), (sizes.cumsum(0) - sizes).T, strict=True):
+            events[name] += starts.repeat(counts)
+        return cls(
+            list(chain.from_iterable(pack.spans for pack in packs)),
+            events,
+            "".join(pack.ids for pack in packs).split("\0")[:-1],
+            list(chain.from_iterable(pack.entries for pack in packs)),
+        )
+
+    def packs(self, shards: int, through_ms: Mapping[str, int]) -> Iterator[tuple[int, bytes]]:
+        """Shards and their packs, in order. Only those of the last piece may tell the time."""
+        owners = (keys_of(self.ids) % np.uint64(shards)).astype(np.uint16)[self.events["id"]]
+        pieces = [range(len(self.events))] if len(self.events) else []
+        while pieces:
+            piece = pieces.pop()
+            packs = self._packs_of(piece, owners, {} if pieces else through_ms)
+            if (size := max(map(len, packs.values()))) <= PACK_BYTES:
+                yield from packs.items()
+            elif len(piece) > 1:
+                length = max(len(piece) * PACK_BYTES // size * 3 // 4, 1)
+                pieces += [piece[at : at + length] for at in range(0, len(piece), length)][::-1]
+            else:
+                place = self.events["entry"][piece.start]
+                self.entries[place] = _within_limits(self.entries[place])
+                yield from self._packs_of(piece, owners, {} if pieces else through_ms).items()
+
+    def _packs_of(
+        self, piece: range, owners: Ints, through_ms: Mapping[str, int]
+    ) -> dict[int, bytes]:
+        owners = owners[piece.start : piece.stop]
+        order = np.argsort(owners, kind="stable")
+        owners, events = owners[order].astype(np.intp), self.events.take(order + piece.start)
+        present = np.flatnonzero(np.bincount(owners))
+        edges = np.append(present, present[-1] + 1)
+        events["id"], ids = _by_shard(self.ids, events["id"], owners, edges)
+        events["entry"], entries = _by_shard(self.entries, events["entry"], owners, edges)
+
+        first, last = self.events[piece.start], self.events[piece.stop - 1]
+        events["span"] -= first["span"]
+        spans = self.spans[first["span"] : last["span"] + 1]
+        spans[-1] = replace(spans[-1], end=int(last["offset"]) + 1)
+
+        common = {
+            "version": FORMAT_VERSION,
+            "through_ms": msgspec.Raw(_encode(through_ms)),
+            "spans": msgspec.Raw(_encode(spans)),
+        }
+        rows = _cut(events.tobytes(), owners.searchsorted(edges) * EVENT.itemsize)
+        return {
+            shard: _encode(common | {"events": own, "ids": "\0".join(i) + "\0", "entries": said})
+            for shard, own, i, said in zip(present.tolist(), rows, ids, entries, strict=True)
+        }
+
+
+_FORMAT: Final = Format("a record of the events topic", Pack, FORMAT_VERSION)
 _encode = msgspec.msgpack.Encoder().encode
 
 
@@ -64,41 +176,48 @@ def source_name(topic: str, partition: int) -> str:
     return f"{topic}/{partition}"
 
 
-def encode_packs(pieces: Iterable[bytes], through_ms: Mapping[str, int]) -> list[bytes]:
-    """One shard's packs of one round, from `encode_part`. Only the last may tell the time."""
-    groups: list[list[msgspec.Raw]] = [[]]
-    size = 0
-    for piece in pieces:
-        if groups[-1] and size + len(piece) > PACK_BYTES:
-            groups.append([])
-            size = 0
-        groups[-1].append(msgspec.Raw(piece))
-        size += len(piece)
-    clocks = [*[{}] * (len(groups) - 1), through_ms]
-    return [
-        _encode({"version": FORMAT_VERSION, "parts": group, "through_ms": clock})
-        for group, clock in zip(groups, clocks, strict=True)
-    ]
+def clock_pack(through_ms: Mapping[str, int]) -> bytes:
+    """A pack that only tells the time."""
+    return _encode({"version": FORMAT_VERSION, "through_ms": through_ms})
 
 
-def encode_part(part: Part) -> Iterator[bytes]:
-    """In as many pieces as it takes to fit packs."""
-    encoded, events = _encode(part), part.events
-    if len(encoded) <= PACK_BYTES:
-        yield encoded
-    elif len(events) == 1:
-        yield _encode(replace(part, events=[_within_limits(*events)]))
-    else:
-        length = max(len(events) * PACK_BYTES // len(encoded) * 3 // 4, 1)
-        for start in range(0, len(events), length):
-            yield from encode_part(replace(part, events=events[start : start + length]))
+def decode_pack(data: bytes | None) -> Pack:
+    """Raises `NewerFormatError` or `DamagedError`."""
+    pack = _FORMAT.decode(data)
+    # Version 1 had a part for each source, in which every event was whole.
+    for source, role, classifier, events in pack.parts:
+        offsets, ids, *whole = zip(*events, strict=True)
+        rows = np.zeros(len(events), EVENT)
+        rows["offset"], rows["span"] = offsets, len(pack.spans)
+        rows["id"] = rows["entry"] = len(pack.entries) + np.arange(len(events))
+        pack.spans.append(Span(source, role, classifier, offsets[-1] + 1))
+        pack.events += rows.tobytes()
+        pack.ids += "\0".join(ids) + "\0"
+        pack.entries += map(Whole, *whole)
+    return pack
 
 
-def _within_limits(event: Event) -> Event:
-    offset, id_, key, value, original = event
+def _by_shard(
+    items: list[_Item], places: Ints, owners: Ints, edges: Ints
+) -> tuple[Ints, list[Sequence[_Item]]]:
+    """Each event's place in a list of its shard's own, and those lists."""
+    used, which = np.unique(owners * len(items) + places, return_inverse=True)
+    own_items = list(map(items.__getitem__, (used % len(items)).tolist()))
+    starts = used.searchsorted(np.arange(edges[-1] + 1) * len(items))
+    return which - starts[owners], _cut(own_items, starts[edges])
+
+
+def _cut(items: Sequence[_Item], bounds: Ints) -> list[Sequence[_Item]]:
+    return [items[start:end] for start, end in pairwise(bounds.tolist())]
+
+
+def _within_limits(entry: Entry) -> Entry:
+    if not isinstance(entry, Whole):
+        return entry
+    key, value, original = entry.key, entry.value, entry.original
     if value and len(value) > limits.RECORD_BYTES:
         problem = f"the record has {len(value):,} bytes; the limit is {limits.RECORD_BYTES:,}"
         original = replace(original or Original.of(value), reason="too_large", message=problem)
         value = None
     # One byte more than is kept shows that the key was cut.
-    return offset, id_, key and key[: KEPT_KEY_BYTES + 1], value, original
+    return Whole(key and key[: KEPT_KEY_BYTES + 1], value, original)

@@ -9,6 +9,7 @@ from consensor.settings import plan_of, settings_from
 from consensor_streams.engine import Clock, Engine
 from consensor_streams.engine.reader import EventReader
 from consensor_streams.engine.snapshot import Snapshot
+from tests.support.engine import consensus_of
 
 FILES = "votes.csv --truth truth.csv"
 
@@ -109,7 +110,7 @@ def test_the_state_warm_starts_a_pipeline_with_the_same_names(desk):
         values = [b'{"classifier": "%s", "label": %d}' % each for each in said.items()]
         reader.read("predictions", ["x"] * 3, values)
         outputs = Engine(plan, snapshots=snapshots).step(reader.take(), Clock.at(0))
-        return outputs.consensus()[0].label
+        return consensus_of(outputs)[0].label
 
     snapshot = Snapshot.decode((desk.folder / "state").read_bytes())
     assert (label({}), label({plan.shards: snapshot})) == (0, 1)

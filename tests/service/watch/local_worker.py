@@ -6,6 +6,7 @@ import urllib.error
 import urllib.request
 from contextlib import contextmanager
 
+import msgspec
 from aiohttp import web
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -13,7 +14,7 @@ from consensor.settings import settings_from
 from consensor.watch.observer import Watch
 from consensor_streams.engine import Clock
 from consensor_streams.kafka.observer import Commit, Refusal
-from tests.support.engine import BASE, Pipeline
+from tests.support.engine import BASE, Pipeline, assignments_of, consensus_of
 
 
 class LocalWorker(Pipeline):
@@ -36,8 +37,9 @@ class LocalWorker(Pipeline):
 
     def step(self, clock=None):
         outputs = self.engine.step(self._reader.take(), clock or Clock.at(self.now_ms))
-        self.asked, refusals, self._refusals = outputs.assignments(), self._refusals, []
-        self.watch.committed(Commit([outputs], outputs.consensus(), refusals, duration_s=0.004))
+        self.asked, refusals, self._refusals = assignments_of(outputs), self._refusals, []
+        consensus = list(map(msgspec.json.encode, consensus_of(outputs)))
+        self.watch.committed(Commit([outputs], consensus, refusals, duration_s=0.004))
 
     def _server(self):
         server = web.Application()

@@ -1,7 +1,6 @@
 """What is the same, what is valid, and what becomes of the rest."""
 
 import json
-import random
 
 import numpy as np
 import pytest
@@ -143,26 +142,3 @@ def test_junk_names_leave_nothing_behind():
     pipeline.send("predictions", *junk)
     assert {each.reason for each in pipeline.rejections} == {"unknown_class", "unknown_classifier"}
     assert not any(pipeline.engine.population().values())
-
-
-def test_plain_votes_read_in_bulk_equal_those_read_one_by_one():
-    rng = random.Random(0)
-    fields = {
-        "label": [1, "1", 1.0, True, " X "],
-        "classifier": ["a", "b", None],
-        "variant": [None, "default"],
-        "confidence": [None, 0, 0.5],
-        "cost": [None, 2],
-    }
-    votes = [
-        {k: rng.choice(v) for k, v in fields.items() if k == "label" or rng.random() < 0.8}
-        for _ in range(300)
-    ]
-    values = [json.dumps(vote).encode() for vote in votes]
-    results = []
-    for spoiler in ([], [b"{"]):
-        reader = EventReader(Ensemble.of([1, True, "x"], ["a", "b"]))
-        ids = [str(n) for n in range(len(values + spoiler))]
-        assert len(reader.read("predictions", ids, values + spoiler, "b")) == len(spoiler)
-        results.append(vars(reader.take().predictions))
-    np.testing.assert_equal(*results)

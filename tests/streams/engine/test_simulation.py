@@ -15,7 +15,7 @@ from consensor_streams.engine.learning import Learning
 from consensor_streams.engine.reader import EventReader
 from consensor_streams.engine.snapshot import Snapshot
 from tests.streams.engine.oracle import Oracle
-from tests.support.engine import LogStore, plan
+from tests.support.engine import LogStore, assignments_of, consensus_of, plan
 
 SHARDS, TICK_MS, BUSY_TICKS, TICKS = 4, 100, 50, 130
 LABELS = ["ham", "spam"]
@@ -74,8 +74,8 @@ class Worker:
                 if int(keys_of(ids)[0]) % SHARDS in self.shards:
                     reader.read(role, ids, values)
             outputs = self.engine.step(reader.take(), Clock.at(tick * TICK_MS))
-            self.consensus += outputs.consensus()
-            self.assignments += [(a, tick * TICK_MS) for a in outputs.assignments()]
+            self.consensus += consensus_of(outputs)
+            self.assignments += [(a, tick * TICK_MS) for a in assignments_of(outputs)]
         self.next_tick = end
 
     def commit(self, snapshot, trim):

@@ -9,12 +9,14 @@ from contextlib import closing
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
 from consensor_models import Classifier, Concept, Ensemble, Variant
 from consensor_models.learners import SelfChooser
+from consensor_streams.bulk.plain import Opening, Vote
 from consensor_streams.engine import shard
 from consensor_streams.kafka import classifier_rewards
-from consensor_streams.state import local
+from consensor_streams.state import local, packs
 from consensor_streams.state.changelog import Mark
 from tests.support.engine import Pipeline
 
@@ -72,6 +74,19 @@ def write_local_store(path):
                 archive.write(file, file.relative_to(folder))
 
 
+def new_load():
+    spans = [packs.Span("in/2", "predictions", "a", 7), packs.Span("new/0", "instances", None, 1)]
+    events = [(5, 0.25, 0.5, 0, 0, 0), (6, 0, 0, 0, 1, 1), (0, 0, 0, 1, 0, 2)]
+    refused = packs.Whole(b"key", None, packs.Original(b"\0", 1, "not_json", "why"))
+    entries = [Vote("a", "large", "ham"), refused, Opening(b"[1]", "shop")]
+    return packs.Load(spans, np.array(events, packs.EVENT), ["7", ""], entries)
+
+
+def write_pack(path):
+    ((_, pack),) = new_load().packs(1, {"in/2": 1000})
+    path.write_bytes(pack)
+
+
 def new_chooser():
     partner = Classifier("partner", (Variant("bad"), Variant("good")), chooses_self=True)
     return SelfChooser(Ensemble((Concept((0, 1)),), (partner,)), "partner")
@@ -89,6 +104,7 @@ def write_chooser(path):
 def main():
     wanted = {
         f"local-store-{local.FORMAT_VERSION}.zip": (write_local_store,),
+        f"pack-{packs.FORMAT_VERSION}.msgpack": (write_pack,),
         f"chooser-{classifier_rewards.FORMAT_VERSION}.msgpack": (write_chooser,),
         **{f"pipeline-{m}-{shard.FORMAT_VERSION}.msgpack": (write_pipeline, m) for m in MODELS},
     }

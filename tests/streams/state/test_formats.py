@@ -1,8 +1,10 @@
 """Packs and changelog entries: any size, and samples of every released version."""
 
+from itertools import accumulate
 from pathlib import Path
 
 import msgspec
+import numpy as np
 import pytest
 
 from consensor_models.shares import NewerFormatError
@@ -10,14 +12,16 @@ from consensor_streams import limits
 from consensor_streams.state import chunks
 from consensor_streams.state.changelog import CHECKPOINT_KEY, Checkpoint, EntryReader, encode_entry
 from consensor_streams.state.packs import (
+    EVENT,
     PACK_BYTES,
+    Load,
     Original,
-    Part,
+    Span,
+    Whole,
     decode_pack,
-    encode_packs,
-    encode_part,
 )
 from consensor_streams.state.versions import DamagedError
+from tests.streams.state import sampling
 
 SAMPLES = Path(__file__).parent / "samples"
 DECODERS = [
@@ -29,16 +33,27 @@ DECODERS = [
 
 
 def packs_of(values, through_ms):
-    events = [(offset, "id", None, value, None) for offset, value in enumerate(values)]
-    return encode_packs(encode_part(Part("in/0", "instances", None, events)), through_ms)
+    events = np.zeros(len(values), EVENT)
+    events["offset"] = events["entry"] = np.arange(len(values))
+    span = Span("in/0", "instances", None, len(values))
+    load = Load([span], events, ["id"], [Whole(None, value) for value in values])
+    return [pack for _, pack in load.packs(1, through_ms)]
 
 
 def test_the_first_version_of_a_pack_is_read():
     pack = decode_pack((SAMPLES / "pack-1.msgpack").read_bytes())
-    refused = Original(b"\0", 1, "not_json", "why")
-    events = [(5, "7", b"key", b'{"label":1}', None), (6, "", None, None, refused)]
-    assert pack.parts == [Part("in/2", "predictions", "a", events)]
-    assert pack.through_ms == {"in/2": 1000}
+    load, refused = Load.join([pack]), Original(b"\0", 1, "not_json", "why")
+    assert (load.spans, pack.through_ms) == ([Span("in/2", "predictions", "a", 7)], {"in/2": 1000})
+    assert load.events[["offset", "span", "id", "entry"]].tolist() == [(5, 0, 0, 0), (6, 0, 1, 1)]
+    assert load.ids == ["7", ""]
+    assert load.entries == [Whole(b"key", b'{"label":1}'), Whole(None, None, refused)]
+
+
+def test_the_second_version_of_a_pack_is_read():
+    pack = decode_pack((SAMPLES / "pack-2.msgpack").read_bytes())
+    load, made = Load.join([pack]), sampling.new_load()
+    assert (load.spans, load.ids, load.entries) == (made.spans, made.ids, made.entries)
+    assert (load.events.tolist(), pack.through_ms) == (made.events.tolist(), {"in/2": 1000})
 
 
 def test_the_first_version_of_the_changelog_is_read():
@@ -64,15 +79,17 @@ def test_packs_are_cut_by_bytes_in_order_and_only_the_last_tells_the_time():
     encoded = packs_of(values, {"in/0": 5})
     packs = list(map(decode_pack, encoded))
     assert max(map(len, encoded)) < PACK_BYTES + 100
-    assert [event[3] for pack in packs for part in pack.parts for event in part.events] == values
+    assert [whole.value for pack in packs for whole in pack.entries] == values
+    assert [pack.spans[0].end for pack in packs] == [*accumulate(len(p.entries) for p in packs)]
     assert [pack.through_ms for pack in packs] == [{}] * (len(packs) - 1) + [{"in/0": 5}]
 
 
 def test_a_record_at_the_limit_travels_whole_and_one_past_it_is_refused():
     packs = packs_of([bytes(limits.RECORD_BYTES + extra) for extra in (0, 1)], {})
-    whole, cut = (decode_pack(pack).parts[0].events[0] for pack in packs)
-    assert (len(whole[3]), whole[4]) == (limits.RECORD_BYTES, None)
-    assert (cut[3], cut[4].reason, cut[4].size) == (None, "too_large", limits.RECORD_BYTES + 1)
+    whole, cut = (decode_pack(pack).entries[0] for pack in packs)
+    assert (len(whole.value), whole.original) == (limits.RECORD_BYTES, None)
+    assert (cut.value, cut.original.reason) == (None, "too_large")
+    assert cut.original.size == limits.RECORD_BYTES + 1
 
 
 def test_an_entry_may_be_larger_than_any_record():

@@ -10,6 +10,7 @@ from itertools import islice
 from typing import Any, Final
 
 import jinja2
+import msgspec
 from markupsafe import Markup
 
 from consensor.watch import wording
@@ -19,13 +20,12 @@ from consensor.watch.standing import ClassifierStanding, Standing, standing_of
 from consensor_models.ensemble import SKIP, Classifier, Ensemble
 from consensor_models.labels import as_text
 from consensor_streams.engine import Engine
-from consensor_streams.kafka.observer import WorkerView
+from consensor_streams.kafka.observer import LATEST, WorkerView
 from consensor_streams.messages import Consensus
 
 # A crowd may have thousands of members, and the page is drawn on the worker's own thread.
 _CLASSIFIERS_SHOWN: Final = 24
 _VOTERS_SHOWN: Final = 8
-_RECENT: Final = 8
 _COLORS: Final = 6
 
 _STYLE, _SCRIPT, _TEMPLATE = (
@@ -69,7 +69,7 @@ class LivePage:
     def __init__(self, pipeline: str) -> None:
         self._pipeline = pipeline
         self._history = History()
-        self._recent: deque[Consensus] = deque(maxlen=_RECENT)
+        self._recent: deque[bytes] = deque(maxlen=LATEST)
         environment = jinja2.Environment(
             autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
         )
@@ -82,9 +82,9 @@ class LivePage:
         fixed = {"style": Markup(_STYLE), "script": Markup(_SCRIPT), "averaged": LABELS_AVERAGED}
         self._template = environment.from_string(_TEMPLATE, globals=fixed)
 
-    def note(self, engine: Engine, consensus: list[Consensus], now_s: float) -> None:
+    def note(self, engine: Engine, latest: list[bytes], now_s: float) -> None:
         self._history.note(engine.learning, now_s)
-        self._recent.extendleft(consensus[-_RECENT:])
+        self._recent.extendleft(latest)
 
     def html(self, worker: WorkerView, now_s: float) -> str:
         figures = self._figures(worker.engine, now_s) if worker.engine else {}
@@ -101,7 +101,7 @@ class LivePage:
             "charts": _charts(trends),
             "rows": list(islice(_rows(ensemble, standing, trends), _CLASSIFIERS_SHOWN)),
             "voters": ensemble.classifiers[:_VOTERS_SHOWN],
-            "recent": self._recent,
+            "recent": [msgspec.json.decode(each, type=Consensus) for each in self._recent],
         }
 
 

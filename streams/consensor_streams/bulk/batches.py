@@ -1,0 +1,200 @@
+"""The records inside Kafka's batches, as `Texts`. aiokafka sees to all that is around them.
+
+The layout is that of https://kafka.apache.org/documentation/#recordbatch, with a magic of 2.
+"""
+
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Final, NamedTuple
+
+import numpy as np
+from aiokafka import codec
+from aiokafka.record.util import calc_crc32c
+
+from consensor_models.arrays import NONE, Ints
+from consensor_streams.bulk.compiling import (
+    Octets,
+    OctetsOut,
+    Places,
+    PlacesOut,
+    compiled,
+    copy,
+    inlined,
+)
+from consensor_streams.bulk.texts import Texts
+
+_FRONT: Final = struct.Struct(">qiibI")
+"""First offset, length, leader's epoch, magic, and the checksum of all that follows."""
+_CHECKED: Final = struct.Struct(">hiqqqhii")
+"""Attributes, last offset, first and last time, producer's id, epoch and sequence, and count."""
+_HEADER_BYTES: Final = _FRONT.size + _CHECKED.size
+_UNCOUNTED_BYTES: Final = 12
+_MAGIC, _CODEC_BITS, _TRANSACTIONAL = 2, 0x07, 0x10
+_DECOMPRESSORS: Final = (
+    bytes,
+    codec.gzip_decode,
+    codec.snappy_decode,
+    codec.lz4_decode,
+    codec.zstd_decode,
+)
+_MOST_FRAMING_BYTES: Final = 24
+_KEY, _VALUE, _COLUMNS = 1, 3, 5
+
+
+@dataclass(frozen=True)
+class Records:
+    """Some records that follow one another in `data`, with or without gaps."""
+
+    data: Octets
+    table: Places
+    """(records, 5): the offset, and the start and size of the key and the value; a null's is -1."""
+
+    @classmethod
+    def of(cls, batches: Sequence[memoryview]) -> "Records":
+        """`batches` are whole, with their headers."""
+        bodies, firsts, counts = [], [], []
+        for batch in batches:
+            attributes, *_, count = _CHECKED.unpack_from(batch, _FRONT.size)
+            body, compression = batch[_HEADER_BYTES:], attributes & _CODEC_BITS
+            bodies.append(_DECOMPRESSORS[compression](bytes(body)) if compression else body)
+            firsts.append(_FRONT.unpack_from(batch)[0])
+            counts.append(count)
+        data = np.frombuffer(bodies[0] if len(bodies) == 1 else b"".join(bodies), np.uint8)
+        table = np.empty((sum(counts), _COLUMNS), np.int64)
+        table[:, 0] = np.array(firsts).repeat(counts)
+        _split(data, table.ravel())
+        return cls(data, table)
+
+    @classmethod
+    def chain(cls, parts: Sequence["Records"]) -> "Records":
+        """No part may be empty."""
+        if len(parts) == 1:
+            return parts[0]
+        starts = np.array([part.table.item(0, _KEY) for part in parts])
+        ends = np.array([part.table[-1, _VALUE:].clip(0).sum() for part in parts])
+        table = np.concatenate([part.table for part in parts])
+        shifts = ((ends - starts).cumsum() - ends).repeat([len(part) for part in parts])
+        table[:, _KEY] += shifts
+        table[:, _VALUE] += shifts
+        pieces = zip(parts, starts.tolist(), ends.tolist(), strict=True)
+        return cls(np.concatenate([part.data[start:end] for part, start, end in pieces]), table)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __getitem__(self, some: Ints | slice) -> "Records":
+        return Records(self.data, self.table[some])
+
+    @property
+    def offsets(self) -> Places:
+        return self.table[:, 0]
+
+    @cached_property
+    def keys(self) -> Texts:
+        return self._texts(_KEY)
+
+    @cached_property
+    def values(self) -> Texts:
+        return self._texts(_VALUE)
+
+    def _texts(self, column: int) -> Texts:
+        sizes = self.table[:, column + 1]
+        starts = np.where(sizes < 0, NONE, self.table[:, column])
+        return Texts(self.data, starts, starts + np.maximum(sizes, 0))
+
+
+class Body(NamedTuple):
+    """A batch without its header."""
+
+    data: Octets
+    length: int
+    """In records."""
+
+    def batch(self, time_ms: int, producer: tuple[int, int, int], transactional: bool) -> bytes:
+        """`producer` is its id, its epoch and the first record's sequence number."""
+        attributes, last = _TRANSACTIONAL * transactional, self.length - 1
+        checked = _CHECKED.pack(attributes, last, time_ms, time_ms, *producer, self.length)
+        checked += self.data.data
+        size = _FRONT.size + len(checked) - _UNCOUNTED_BYTES
+        return _FRONT.pack(0, size, -1, _MAGIC, calc_crc32c(checked)) + checked
+
+
+def bodies(keys: Texts, values: Texts, most_bytes: int) -> Iterator[Body]:
+    """Records that have a key, a value and no headers. A body takes one record of any size."""
+    ends, start = (keys.sizes + values.sizes + _MOST_FRAMING_BYTES).cumsum(), 0
+    while start < len(ends):
+        before = ends[start - 1] if start else 0
+        stop = max(int(ends.searchsorted(before + most_bytes, "right")), start + 1)
+        k, v = keys[start:stop], values[start:stop]
+        data = np.empty(ends[stop - 1] - before, np.uint8)
+        size = _frame(k.data, k.starts, k.ends, v.data, v.starts, v.ends, data)
+        yield Body(data[:size], stop - start)
+        start = stop
+
+
+@inlined
+def _read_varint(data: Octets, at: int) -> tuple[int, int]:
+    """The value, and where it ends."""
+    zigzag = shift = 0
+    while data[at] & 0x80:
+        zigzag, shift, at = zigzag | (data[at] & 0x7F) << shift, shift + 7, at + 1
+    zigzag |= (data[at] & 0x7F) << shift
+    return zigzag >> 1 ^ -(zigzag & 1), at + 1
+
+
+@compiled
+def _split(data: Octets, table: PlacesOut) -> None:
+    """`table` is flat, and comes with the first offset of each record's batch."""
+    end = 0
+    for row in range(0, len(table), _COLUMNS):
+        size, at = _read_varint(data, end)
+        end = at + size
+        _, at = _read_varint(data, at + 1)  # After the attributes, the time.
+        delta, at = _read_varint(data, at)
+        table[row] += delta
+        for column in (row + _KEY, row + _VALUE):
+            size, at = _read_varint(data, at)
+            table[column], table[column + 1] = at, size
+            at += max(size, 0)
+
+
+@inlined
+def _varint_size(natural: int) -> int:
+    size = 1
+    while 2 * natural >> 7 * size:
+        size += 1
+    return size
+
+
+@inlined
+def _write_varint(data: OctetsOut, at: int, natural: int) -> int:
+    zigzag = 2 * natural
+    while zigzag > 0x7F:
+        data[at], zigzag, at = zigzag & 0x7F | 0x80, zigzag >> 7, at + 1
+    data[at] = zigzag
+    return at + 1
+
+
+@compiled
+def _frame(
+    keys: Octets,
+    key_starts: Places,
+    key_ends: Places,
+    values: Octets,
+    starts: Places,
+    ends: Places,
+    data: OctetsOut,
+) -> int:
+    at = 0
+    for record in range(len(starts)):
+        key, value = key_ends[record] - key_starts[record], ends[record] - starts[record]
+        size = _varint_size(record) + _varint_size(key) + key + _varint_size(value) + value
+        at = _write_varint(data, at, size + 3)
+        data[at] = data[at + 1] = 0  # No attributes, and the batch's time.
+        at = _write_varint(data, at + 2, record)
+        at = copy(data, _write_varint(data, at, key), keys, key_starts[record], key_ends[record])
+        at = copy(data, _write_varint(data, at, value), values, starts[record], ends[record])
+        data[at], at = 0, at + 1  # No headers.
+    return at

@@ -1,0 +1,69 @@
+"""Compiling a loop with numba, for the types that its annotations name.
+
+A compiled function makes no array: it fills those that it is given. That spares it the counting
+of references, which would take longer than its work. Indices are checked, as the bytes are a
+stranger's. numba's cache sees a change only in a function's own file: after changing this one,
+delete `__pycache__`.
+"""
+
+from collections.abc import Callable
+from inspect import signature
+from typing import Annotated, Any, Final, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Octets = NDArray[np.uint8]
+Places = NDArray[np.int64]
+OctetsOut = Annotated[Octets, "filled"]
+PlacesOut = Annotated[Places, "filled"]
+FloatsOut = Annotated[NDArray[np.float64], "filled"]
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_numba: Final[Any] = numba
+_TYPES: Final = {
+    int: _numba.int64,
+    float: _numba.float64,
+    Octets: _numba.uint8[::1].copy(readonly=True),
+    Places: _numba.int64[::1].copy(readonly=True),
+    OctetsOut: _numba.uint8[::1],
+    PlacesOut: _numba.int64[::1],
+    FloatsOut: _numba.float64[::1],
+}
+_OPTIONS: Final = {"boundscheck": True, "_nrt": False, "no_cfunc_wrapper": True}
+_ADDRESS: Final = _numba.uintp
+_memmove: Final = _numba.types.ExternalFunction("memmove", _ADDRESS(_ADDRESS, _ADDRESS, _ADDRESS))
+_memcmp: Final = _numba.types.ExternalFunction("memcmp", _numba.intc(_ADDRESS, _ADDRESS, _ADDRESS))
+
+
+def compiled(function: _Function) -> _Function:
+    """Compile now, so that no round waits for it, and keep the result on disk if possible."""
+    types = [tuple(_TYPES[each.annotation] for each in signature(function).parameters.values())]
+    try:
+        return cast(_Function, _numba.njit(types, cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # No folder can be written to.
+        return cast(_Function, _numba.njit(types, **_OPTIONS)(function))
+
+
+def inlined(function: _Function) -> _Function:
+    """A part of compiled functions, which Python must not call."""
+    options = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+    return cast(_Function, _numba.njit(**options)(function))
+
+
+@inlined
+def copy(target: OctetsOut, at: int, source: Octets, start: int, end: int) -> int:
+    """Returns where the copy ends."""
+    if end > start:
+        if start < 0 or end > len(source) or at < 0 or at + end - start > len(target):
+            raise IndexError
+        _memmove(
+            target.ctypes.data + np.uintp(at), source.ctypes.data + np.uintp(start), end - start
+        )
+    return at + end - start
+
+
+@inlined
+def are_equal(one: Octets, other: Octets) -> bool:
+    return len(one) == len(other) and _memcmp(one.ctypes.data, other.ctypes.data, len(one)) == 0
