@@ -29,7 +29,7 @@ def worker(rig, size, *, share=1.0, workers=1, steady=True, **ensemble):
         while workers > 1 and _busy_members(rig) < workers:
             subject.check_alive()
             time.sleep(0.2)
-        _warm_up(rig, subject, workload, events // 20)
+        _warm_up(rig, subject, workload, events)
         part = workload.next(events)
         yield rig.drain(subject, part, part.truth)
         if workload.variants > 1 and rig.written("assignments") < len(part.truth):

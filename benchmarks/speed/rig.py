@@ -1,8 +1,11 @@
 """One subject's topics: feeding them, reading its results, and timing it."""
 
+import asyncio
 import tempfile
 import time
 import uuid
+import zlib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,8 +16,14 @@ from confluent_kafka.admin import AdminClient, NewTopic
 
 from benchmarks.speed.processes import cpu_s
 from benchmarks.speed.workload import ROLES
+from consensor_streams.kafka.connection import Connection
+from consensor_streams.kafka.sending import Outbox, close_producer, open_producer
 
 PARTITIONS = 4
+_LINGER_S = 0.01
+_LEAD_S = 0.5
+"""For the producer to connect."""
+
 _PATIENCE_S = 180
 """With no new result for so long, a subject is stuck."""
 
@@ -64,7 +73,7 @@ class Rig:
                 **self._client,
                 "group.id": "rig",
                 "enable.auto.commit": False,
-                "fetch.wait.max.ms": 10,
+                "fetch.wait.max.ms": 100,
             }
         )
         output = self._topics["consensus"]
@@ -104,24 +113,18 @@ class Rig:
 
     def pace(self, subject, part, events_per_s):
         """Send at a steady rate, and time each complete instance from its last prediction."""
-        # librdkafka sends a request for each partition: any more often swamps a small broker.
-        producer = self._producer({"linger.ms": 10})
-        for topic in self._topics.values():
-            producer.list_topics(topic)
-        sent_at, position = {}, 0
-        cpu_before, started = subject.cpu_s(), time.monotonic()
-        while position < len(part.events):
-            now = time.monotonic()
-            due = int((now - started) * events_per_s)
-            for role, key, value in part.events[position:due]:
-                producer.produce(self._topics[role], value, key)
-                if role == "predictions":
-                    sent_at[key] = now
-            position = due
-            self._read(0.002)
-        core_share = (subject.cpu_s() - cpu_before) / (time.monotonic() - started)
-        producer.flush()
-        self._read_until(subject, lambda: len(self._results) >= len(part.truth), 0.002)
+        started = time.monotonic() + _LEAD_S
+        times = started + np.arange(len(part.events)) / events_per_s
+        events = zip(part.events, times.tolist(), strict=True)
+        sent_at = {key: at for (role, key, _), at in events if role == "predictions"}
+        with ThreadPoolExecutor(1) as thread:
+            sending = thread.submit(asyncio.run, self._send(part.events, times))
+            time.sleep(_LEAD_S)
+            cpu_before = subject.cpu_s()
+            self._read_until(subject, sending.done, self._read_next)
+            core_share = (subject.cpu_s() - cpu_before) / (time.monotonic() - started)
+            sending.result()
+        self._read_until(subject, lambda: len(self._results) >= len(part.truth), self._read_next)
         results = self._take(part.truth)
         sent, seen = np.array([(sent_at[id_], results[id_][0]) for id_ in part.complete]).T * 1_000
         return Pace(*np.percentile(seen - sent, [50, 99]), np.diff(np.sort(seen)).max(), core_share)
@@ -131,22 +134,41 @@ class Rig:
         partitions = (TopicPartition(f"{self.name}.{role}", each) for each in range(PARTITIONS))
         return sum(self._reader.get_watermark_offsets(each)[1] for each in partitions)
 
+    async def _send(self, events, times):
+        """One request for all partitions, as Java's client makes.
+
+        librdkafka makes one for each, which alone would take over half a core in the broker.
+        """
+        producer, position = await open_producer(Connection(self.servers)), 0
+        while position < len(events):
+            await asyncio.sleep(_LINGER_S - time.monotonic() % _LINGER_S)
+            due, outbox = events[position : times.searchsorted(time.monotonic())], Outbox()
+            for role, key, value in due:
+                outbox.add(self._topics[role], zlib.crc32(key) % PARTITIONS, key, value)
+            await outbox.send(producer)
+            position += len(due)
+        await close_producer(producer)
+
     def _producer(self, settings):
         # Keyed as Java does it, and so co-partitioned: the peers need no repartitioning.
         roomy = {"queue.buffering.max.messages": 0, "transaction.timeout.ms": 600_000}
         return Producer({**self._client, "partitioner": "murmur2", **roomy, **settings})
 
-    def _read(self, wait_s):
-        records = self._reader.consume(50_000, wait_s)
+    def _read(self, wait_s=0.05, most=50_000):
+        records = self._reader.consume(most, wait_s)
         now = time.monotonic()
         self._results += [(now, record) for record in records if not record.error()]
         return len(records)
 
-    def _read_until(self, subject, is_done, wait_s=0.05):
+    def _read_next(self):
+        """Returns as soon as there is anything."""
+        return self._read(most=1) + self._read(wait_s=0)
+
+    def _read_until(self, subject, is_done, read=None):
         progressed = time.monotonic()
         while not is_done():
             subject.check_alive()
-            if self._read(wait_s):
+            if (read or self._read)():
                 progressed = time.monotonic()
             elif time.monotonic() - progressed > _PATIENCE_S:
                 raise RuntimeError(f"stuck at {len(self._results)} results:\n{subject.output()}")
