@@ -6,7 +6,7 @@ Whatever is not plain is left to `EventReader`, which alone refuses records.
 """
 
 from functools import lru_cache
-from typing import Final
+from typing import Final, cast
 
 import msgspec
 
@@ -29,10 +29,9 @@ class Vote(msgspec.Struct, array_like=True, tag=0, frozen=True, gc=False):
     label: str
 
 
-class Opening(msgspec.Struct, array_like=True, tag=1, gc=False):
-    """A valid instance record."""
+class Opening(msgspec.Struct, array_like=True, tag=1, frozen=True, gc=False):
+    """What a valid instance record says, beside its id and its data."""
 
-    data: bytes
     context: str
 
 
@@ -55,19 +54,18 @@ _decode_form: Final = msgspec.json.Decoder(_Form).decode
 _decode_instance: Final = msgspec.json.Decoder(Instance).decode
 
 
-def openings(values: Texts) -> list[Opening] | None:
-    """The contents of instance records, if all are valid."""
+def read_instances(values: Texts) -> tuple[Texts, list[str]] | None:
+    """The data and the contexts of instance records, if all are valid."""
     texts = values.tolist()
     try:
         if values.sizes.max() > limits.SHORT_BYTES:
             texts = list(map(within_limits, texts))
         instances = list(map(_decode_instance, texts))
-        data = [bytes(each.data) for each in instances]
-        b" ".join(data).decode()  # Raw JSON is not checked, and this goes out in assignments.
+        data = Texts.of(cast(list[bytes], [each.data for each in instances]))
+        str(data.data.data, "utf-8")  # Raw JSON is not checked, and this goes out in assignments.
     except (ValueError, RecursionError):
         return None
-    contexts = ["" if each.context is None else as_text(each.context) for each in instances]
-    return list(map(Opening, data, contexts))
+    return data, ["" if each.context is None else as_text(each.context) for each in instances]
 
 
 class PlainVotes:

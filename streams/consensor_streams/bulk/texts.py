@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from io import BytesIO
 from typing import Final, cast
 
 import numpy as np
@@ -27,7 +28,7 @@ _GOLDEN: Final = -0x61C8864680B583EB
 class Texts:
     """Each is `data[start:end]`. Kafka's null has `NONE` for both.
 
-    >>> texts = Texts.of([b"to", b"be", None, b"to"])
+    >>> texts = Texts.of([b"to", b"be", b"", b"to"])
     >>> texts.distinct()
     (array([0, 1, 2]), array([0, 1, 2, 0]))
     >>> texts.rows(np.array([[0, 1], [3, 2]])).tolist()
@@ -39,24 +40,22 @@ class Texts:
     ends: Places
 
     @classmethod
-    def of(cls, texts: Sequence[bytes | None]) -> "Texts":
-        given = [text or b"" for text in texts]
-        sizes = np.fromiter(map(len, given), np.int64, len(given))
-        starts, ends = sizes.cumsum() - sizes, sizes.cumsum()
-        if None in texts:
-            nulls = [text is None for text in texts]
-            starts[nulls] = ends[nulls] = NONE
-        return cls(np.frombuffer(b"".join(given), np.uint8), starts, ends)
+    def of(cls, texts: Sequence[bytes]) -> "Texts":
+        return cls.split(b"".join(texts), np.fromiter(map(len, texts), np.int64, len(texts)))
+
+    @classmethod
+    def split(cls, data: bytes, sizes: Ints) -> "Texts":
+        ends = sizes.cumsum(dtype=np.int64)
+        return cls(np.frombuffer(data, np.uint8), ends - sizes, ends)
 
     @classmethod
     def chain(cls, parts: Sequence["Texts"]) -> "Texts":
-        """One part after another. It copies all of their `data`, used or not."""
+        """One after another. It copies all of their `data`, used or not. Nulls become empty."""
         if len(parts) == 1:
             return parts[0]
         sizes = np.array([len(part.data) for part in parts])
         shifts = (sizes.cumsum() - sizes).repeat([len(part) for part in parts])
         starts = np.concatenate([part.starts for part in parts])
-        shifts *= starts != NONE
         ends = np.concatenate([part.ends for part in parts])
         return cls(np.concatenate([part.data for part in parts]), starts + shifts, ends + shifts)
 
@@ -72,9 +71,7 @@ class Texts:
 
     def tolist(self) -> list[bytes]:
         """Nulls come out empty."""
-        own = self.compact()
-        data, ends = own.data.tobytes(), own.ends.tolist()
-        return [data[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+        return list(map(BytesIO(self.compact().data.data).read, self.sizes.tolist()))
 
     def with_nulls(self) -> list[bytes | None]:
         texts = cast(list[bytes | None], self.tolist())
@@ -82,14 +79,9 @@ class Texts:
             texts[place] = None
         return texts
 
-    def decoded(self) -> list[str]:
-        """None of them may have a NUL."""
-        own = self.compact()
-        return np.insert(own.data, own.ends, 0).tobytes().decode().split("\0")[:-1]
-
     def compact(self) -> "Texts":
         """With no other bytes around them."""
-        return self.rows(np.arange(len(self))[:, None])
+        return self.rows(np.arange(len(self)).reshape(-1, 1))
 
     def rows(self, places: Ints) -> "Texts":
         """For each row of `places`, the texts at them joined into one."""

@@ -1,6 +1,6 @@
 """The engine's input: valid events, in columns, with names turned into indices."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Final, Literal, get_args
 
@@ -23,7 +23,11 @@ LABEL, CORRECT, REWARD, NO_FEEDBACK = 1, 2, 3, 0
 
 def keys_of(ids: Sequence[str]) -> Keys:
     """The hash that seeds an id's draws; modulo the number of shards, its shard."""
-    return np.fromiter(map(xxh3_64_intdigest, map(str.encode, ids)), np.uint64, len(ids))
+    return keys_of_encoded(map(str.encode, ids))
+
+
+def keys_of_encoded(ids: Iterable[bytes]) -> Keys:
+    return np.fromiter(map(xxh3_64_intdigest, ids), np.uint64)
 
 
 @dataclass(frozen=True)

@@ -2,20 +2,38 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Final
 
 import numpy as np
 from aiokafka import TopicPartition
-from numpy.typing import NDArray
 
-from consensor_models.arrays import NONE, Bools, Ints
+from consensor_models.arrays import NONE, Bools, Floats, Ints
 from consensor_streams.bulk.batches import Records
 from consensor_streams.bulk.forms import Cut
-from consensor_streams.bulk.plain import PlainVotes, openings
+from consensor_streams.bulk.plain import Opening, PlainVotes, read_instances
 from consensor_streams.bulk.texts import Texts
 from consensor_streams.engine.identity import identify
 from consensor_streams.kafka.formats import Translation
 from consensor_streams.kafka.pipeline import Pipeline
 from consensor_streams.state.packs import EVENT, Entry, Load, Original, Span, Whole, source_name
+
+_NO_DATA: Final = Texts.of([b""])
+
+
+@dataclass
+class _Events:
+    """Those of one topic. Their ids and data are places in the load's texts."""
+
+    entry: Ints
+    id: Ints
+    data: Ints
+    confidence: Floats
+    cost: Floats
+
+    def put(self, at: Ints, others: "_Events") -> None:
+        for name, column in vars(self).items():
+            column[at] = getattr(others, name)
 
 
 class Packer:
@@ -27,40 +45,41 @@ class Packer:
     async def load(self, sources: Mapping[TopicPartition, Records]) -> Load:
         """No source may be empty. Raises `RegistryUnavailableError`."""
         self._ids: list[Texts] = []
+        self._data = [_NO_DATA]
         self._entries: list[Entry] = []
         spans: list[Span] = []
-        parts: list[bytes] = []
+        parts: list[_Events] = []
+        in_order: list[Records] = []
         # A small round's cost is in the number of calls, so a topic's partitions go together.
         for topic, own in _by_topic(sources).items():
-            role, owner, first = self._roles[topic], self._owners.get(topic), len(spans)
+            role, owner = self._roles[topic], self._owners.get(topic)
             for number, records in own.items():
                 end = records.offsets.item(-1) + 1
                 spans.append(Span(source_name(topic, number), role, owner, end))
-            events = await self._events(topic, Records.chain([*own.values()]))
-            events["span"] = np.arange(first, len(spans)).repeat([*map(len, own.values())])
-            parts.append(events.tobytes())
+            in_order += own.values()
+            parts.append(await self._events(topic, Records.chain([*own.values()])))
 
-        events, ids = np.frombuffer(bytearray().join(parts), EVENT), Texts.chain(self._ids)
+        whole = _Events(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))
+        ids, events = Texts.chain(self._ids), np.empty(len(whole.id), EVENT)
         firsts, numbers = ids.distinct()
-        events["id"] = numbers.take(events["id"])
-        return Load(spans, events, ids[firsts].decoded(), self._entries)
+        events["offset"] = np.concatenate([records.offsets for records in in_order])
+        events["span"] = np.arange(len(spans)).repeat([*map(len, in_order)])
+        events["id"], events["entry"] = numbers.take(whole.id), whole.entry
+        events["confidence"], events["cost"] = whole.confidence, whole.cost
+        return Load(spans, events, ids[firsts], self._entries, Texts.chain(self._data)[whole.data])
 
-    async def _events(self, topic: str, records: Records) -> NDArray[np.void]:
-        events = np.empty(len(records), EVENT)
-        events["offset"] = records.offsets
+    async def _events(self, topic: str, records: Records) -> _Events:
         cut = Cut.of(records.values)
         is_usual = (cut.ids.sizes > 0) & (not self._formats.moves_fields(topic))
-        events["id"] = self._enter_ids(cut.ids)
-        events["entry"] = self._read(topic, records.values, cut, is_usual)
-        events["confidence"], events["cost"] = cut.confidence, cut.cost
-        if len(others := np.flatnonzero(is_usual & (events["entry"] == NONE))):
-            keys, values = records.keys[others].with_nulls(), records.values[others].tolist()
-            events["entry"][others] = self._enter(list(map(Whole, keys, values)))
-        if len(others := np.flatnonzero(~is_usual)):
-            events[others] = await self._unusual_events(topic, records[others])
+        events = self._read(topic, records.values, cut, is_usual)
+        if len(at := np.flatnonzero(is_usual & (events.entry == NONE))):
+            wholes = map(Whole, records.keys[at].with_nulls(), records.values[at].tolist())
+            events.entry[at] = self._enter([*wholes])
+        if len(at := np.flatnonzero(~is_usual)):
+            events.put(at, await self._unusual_events(topic, records[at]))
         return events
 
-    async def _unusual_events(self, topic: str, records: Records) -> NDArray[np.void]:
+    async def _unusual_events(self, topic: str, records: Records) -> _Events:
         """Of records that may need translating, or whose id takes a parser or the key to find."""
         keys, values = records.keys.with_nulls(), records.values.with_nulls()
         translated = await self._formats.translate(topic, keys, values)
@@ -68,38 +87,43 @@ class Packer:
         is_sound = ids.sizes > 0
         is_sound[[refused.position for refused in translated.refused]] = False
 
-        events, cut = np.empty(len(records), EVENT), Cut.of(json := Texts.of(translated.values))
-        events["offset"], events["id"] = records.offsets, self._enter_ids(ids)
-        events["entry"] = self._read(topic, json, cut, is_sound)
-        events["confidence"], events["cost"] = cut.confidence, cut.cost
+        json = Texts.of([value or b"" for value in translated.values])
+        events = self._read(topic, json, Cut.of(json)._replace(ids=ids), is_sound)
         wholes = list(map(Whole, keys, translated.values, _originals(values, translated)))
-        others = np.flatnonzero(events["entry"] == NONE)
-        events["entry"][others] = self._enter([wholes[place] for place in others.tolist()])
+        at = np.flatnonzero(events.entry == NONE)
+        events.entry[at] = self._enter([wholes[place] for place in at.tolist()])
         return events
 
-    def _read(self, topic: str, values: Texts, cut: Cut, wanted: Bools) -> Ints:
-        """The entries of those `wanted` that are plain; `NONE` for the rest."""
-        entries, at, role = np.full(len(values), NONE), np.flatnonzero(wanted), self._roles[topic]
-        if role == "predictions":
+    def _read(self, topic: str, values: Texts, cut: Cut, wanted: Bools) -> _Events:
+        """Only those `wanted` that are plain get an entry."""
+        ids, at = _append(self._ids, cut.ids.compact()), np.flatnonzero(wanted)
+        events = _Events(np.full(len(ids), NONE), ids, ids * 0, cut.confidence, cut.cost)
+        if self._roles[topic] == "predictions":
             forms, owner = cut.forms[at], self._owners.get(topic)
             firsts, numbers = forms.distinct()
             votes = [self._plain.of(form, owner) for form in forms[firsts].tolist()]
-            places = self._enter([*filter(None, votes)])
-            of_form = np.full(len(votes), NONE)
-            of_form[[vote is not None for vote in votes]] = places
-            entries[at] = of_form.take(numbers)
-        elif role == "instances" and len(at) and (found := openings(values[at])):
-            entries[at] = self._enter(found)
-        return entries
+            entries = np.full(len(votes), NONE)
+            entries[[vote is not None for vote in votes]] = self._enter([*filter(None, votes)])
+            events.entry[at] = entries.take(numbers)
+        elif self._roles[topic] == "instances" and len(at) and (read := read_instances(values[at])):
+            data, contexts = read
+            distinct = dict.fromkeys(contexts)
+            entries = self._enter([*map(Opening, distinct)])
+            entry_of = dict(zip(distinct, entries.tolist(), strict=True))
+            events.entry[at] = np.fromiter(map(entry_of.__getitem__, contexts), int, len(at))
+            events.data[at] = _append(self._data, data)
+        return events
 
     def _enter(self, entries: Sequence[Entry]) -> Ints:
         self._entries += entries
         return np.arange(len(self._entries) - len(entries), len(self._entries))
 
-    def _enter_ids(self, ids: Texts) -> Ints:
-        start = sum(map(len, self._ids))
-        self._ids.append(ids.compact())
-        return np.arange(start, start + len(ids))
+
+def _append(parts: list[Texts], more: Texts) -> Ints:
+    """Returns their places in the chain of all parts."""
+    start = sum(map(len, parts))
+    parts.append(more)
+    return np.arange(start, start + len(more))
 
 
 def _by_topic(sources: Mapping[TopicPartition, Records]) -> dict[str, dict[int, Records]]:

@@ -7,7 +7,7 @@ its shards into a `Load` again. Both work on columns, so the hop makes no object
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise
-from typing import Final, TypeVar
+from typing import Any, Final
 
 import msgspec
 import numpy as np
@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 from consensor_models.arrays import Ints
 from consensor_streams import limits
 from consensor_streams.bulk.plain import Opening, Vote
-from consensor_streams.engine.events import Role, keys_of
+from consensor_streams.bulk.texts import Texts
+from consensor_streams.engine.events import Role, keys_of_encoded
 from consensor_streams.state.versions import Format
 
 FORMAT_VERSION: Final = 2
@@ -39,7 +40,7 @@ EVENT: Final = np.dtype(
     ]
 )
 
-_Item = TypeVar("_Item")
+_SIZE: Final = np.dtype("<i4")
 
 
 class Original(msgspec.Struct, array_like=True, gc=False):
@@ -67,7 +68,7 @@ class Whole(msgspec.Struct, array_like=True, tag=2, gc=False):
 
 
 Entry = Vote | Opening | Whole
-"""What an event says. Only a `Vote` may be that of several."""
+"""What an event says. A `Whole` is that of only one."""
 
 
 class Span(msgspec.Struct, array_like=True, gc=False):
@@ -92,8 +93,11 @@ class Pack(msgspec.Struct, gc=False):
     spans: list[Span] = []
     events: bytes = b""
     """An array of `EVENT`."""
-    ids: str = ""
-    """Each ends with a NUL."""
+    ids: bytes = b""
+    id_sizes: bytes = b""
+    """Arrays of `_SIZE`, by which those are split."""
+    data: bytes = b""
+    data_sizes: bytes = b""
     entries: list[Entry] = []
     parts: list[tuple[str, Role, str | None, list[_FirstEvent]]] = []
     """All that version 1 had; see `decode_pack`."""
@@ -105,27 +109,33 @@ class Load:
 
     spans: list[Span]
     events: NDArray[np.void]
-    ids: list[str]
+    ids: Texts
     """As `identify` gives them."""
     entries: list[Entry]
+    data: Texts
+    """For each event; empty unless it is an `Opening`."""
 
     @classmethod
     def join(cls, packs: Sequence[Pack]) -> "Load":
         events = np.frombuffer(bytearray().join(pack.events for pack in packs), EVENT)
         counts = [len(pack.events) // EVENT.itemsize for pack in packs]
-        sizes = np.array([(len(p.spans), p.ids.count("\0"), len(p.entries)) for p in packs])
+        sizes = np.array(
+            [(len(p.spans), len(p.id_sizes) // _SIZE.itemsize, len(p.entries)) for p in packs]
+        )
         for name, starts in zip(("span", "id", "entry"), (sizes.cumsum(0) - sizes).T, strict=True):
             events[name] += starts.repeat(counts)
         return cls(
             list(chain.from_iterable(pack.spans for pack in packs)),
             events,
-            "".join(pack.ids for pack in packs).split("\0")[:-1],
+            _texts([pack.ids for pack in packs], [pack.id_sizes for pack in packs]),
             list(chain.from_iterable(pack.entries for pack in packs)),
+            _texts([pack.data for pack in packs], [pack.data_sizes for pack in packs]),
         )
 
     def packs(self, shards: int, through_ms: Mapping[str, int]) -> Iterator[tuple[int, bytes]]:
         """Shards and their packs, in order. Only those of the last piece may tell the time."""
-        owners = (keys_of(self.ids) % np.uint64(shards)).astype(np.uint16)[self.events["id"]]
+        keys = keys_of_encoded(self.ids.tolist())
+        owners = (keys % np.uint64(shards)).astype(np.uint16).take(self.events["id"])
         pieces = [range(len(self.events))] if len(self.events) else []
         while pieces:
             piece = pieces.pop()
@@ -145,11 +155,13 @@ class Load:
     ) -> dict[int, bytes]:
         owners = owners[piece.start : piece.stop]
         order = np.argsort(owners, kind="stable")
-        owners, events = owners[order].astype(np.intp), self.events.take(order + piece.start)
-        present = np.flatnonzero(np.bincount(owners))
+        owners, order = owners[order].astype(np.intp), order + piece.start
+        events, present = self.events.take(order), np.flatnonzero(np.bincount(owners))
         edges = np.append(present, present[-1] + 1)
-        events["id"], ids = _by_shard(self.ids, events["id"], owners, edges)
-        events["entry"], entries = _by_shard(self.entries, events["entry"], owners, edges)
+        events["id"], ids, id_bounds = _by_shard(events["id"], len(self.ids), owners, edges)
+        events["entry"], entries, entry_bounds = _by_shard(
+            events["entry"], len(self.entries), owners, edges
+        )
 
         first, last = self.events[piece.start], self.events[piece.stop - 1]
         events["span"] -= first["span"]
@@ -161,10 +173,16 @@ class Load:
             "through_ms": msgspec.Raw(_encode(through_ms)),
             "spans": msgspec.Raw(_encode(spans)),
         }
-        rows = _cut(events.tobytes(), owners.searchsorted(edges) * EVENT.itemsize)
+        bounds = owners.searchsorted(edges)
+        columns = {
+            "events": _cut(events.view(np.uint8).data, bounds * EVENT.itemsize),
+            "entries": _cut([*map(self.entries.__getitem__, entries.tolist())], entry_bounds),
+        }
+        columns["ids"], columns["id_sizes"] = _cut_texts(self.ids[ids], id_bounds)
+        columns["data"], columns["data_sizes"] = _cut_texts(self.data[order], bounds)
         return {
-            shard: _encode(common | {"events": own, "ids": "\0".join(i) + "\0", "entries": said})
-            for shard, own, i, said in zip(present.tolist(), rows, ids, entries, strict=True)
+            shard: _encode(common | dict(zip(columns, own, strict=True)))
+            for shard, *own in zip(present.tolist(), *columns.values(), strict=True)
         }
 
 
@@ -192,23 +210,46 @@ def decode_pack(data: bytes | None) -> Pack:
         rows["id"] = rows["entry"] = len(pack.entries) + np.arange(len(events))
         pack.spans.append(Span(source, role, classifier, offsets[-1] + 1))
         pack.events += rows.tobytes()
-        pack.ids += "\0".join(ids) + "\0"
+        encoded = [*map(str.encode, ids)]
+        pack.ids += b"".join(encoded)
+        pack.id_sizes += np.array([*map(len, encoded)], _SIZE).tobytes()
+        pack.data_sizes += bytes(len(events) * _SIZE.itemsize)
         pack.entries += map(Whole, *whole)
     return pack
 
 
-def _by_shard(
-    items: list[_Item], places: Ints, owners: Ints, edges: Ints
-) -> tuple[Ints, list[Sequence[_Item]]]:
-    """Each event's place in a list of its shard's own, and those lists."""
-    used, which = np.unique(owners * len(items) + places, return_inverse=True)
-    own_items = list(map(items.__getitem__, (used % len(items)).tolist()))
-    starts = used.searchsorted(np.arange(edges[-1] + 1) * len(items))
-    return which - starts[owners], _cut(own_items, starts[edges])
+def _by_shard(places: Ints, length: int, owners: Ints, edges: Ints) -> tuple[Ints, Ints, Ints]:
+    """Gives each shard a list of its own, of those of `length` items that its events name.
+
+    Returns each event's new place, the items of all those lists, and their bounds.
+    """
+    pairs, size = owners * length + places, edges[-1] * length
+    if size > 16 * len(pairs):
+        used, which = np.unique(pairs, return_inverse=True)
+    else:  # A table is quicker than a sort.
+        numbers = np.zeros(size, np.int32)
+        numbers[pairs] = 1
+        used = np.flatnonzero(numbers != 0)
+        numbers[used] = np.arange(len(used))
+        which = numbers.take(pairs)
+    starts = used.searchsorted(np.arange(edges[-1] + 1) * length)
+    return which - starts[owners], used % length, starts[edges]
 
 
-def _cut(items: Sequence[_Item], bounds: Ints) -> list[Sequence[_Item]]:
+def _cut(items: Any, bounds: Ints) -> list[Any]:
     return [items[start:end] for start, end in pairwise(bounds.tolist())]
+
+
+def _cut_texts(texts: Texts, bounds: Ints) -> tuple[list[Any], list[Any]]:
+    texts = texts.compact()
+    sizes = texts.sizes.astype(_SIZE).view(np.uint8).data
+    return _cut(texts.data.data, np.append(0, texts.ends)[bounds]), _cut(
+        sizes, bounds * _SIZE.itemsize
+    )
+
+
+def _texts(data: list[bytes], sizes: list[bytes]) -> Texts:
+    return Texts.split(b"".join(data), np.frombuffer(b"".join(sizes), _SIZE))
 
 
 def _within_limits(entry: Entry) -> Entry:

@@ -19,9 +19,9 @@ def test_distinct_numbers_texts_as_a_dictionary_would(count):
     assert firsts.tolist() == [texts.index(text) for text in numbers]
 
 
-def test_chained_texts_keep_their_nulls():
-    parts = [[b"a", None], [], [None, b"", b"bc"]]
-    assert Texts.chain([*map(Texts.of, parts)]).with_nulls() == [b"a", None, None, b"", b"bc"]
+def test_chained_texts_follow_one_another():
+    parts = [Texts.of([b"a", b"b"])[1:], Texts.of([]), Texts.of([b"", b"cd"])]
+    assert Texts.chain(parts).tolist() == [b"b", b"", b"cd"]
 
 
 @pytest.mark.parametrize("share_shown", [0, 0.3, 1])

@@ -146,7 +146,7 @@ def some_record(draw, oddness):
 @pytest.mark.parametrize("oddness", [0, 0.4])
 @pytest.mark.parametrize("role", ["instances", "predictions", "feedback"])
 async def test_the_way_through_packs_gives_what_reading_each_record_does(role, oddness):
-    classifiers = {"a": {}, "b": {}, "c": {"kind": "clusterer"}}
+    classifiers = {"a": {}, "b": {}, "c": {"kind": "clusterer", "optional": True}}
     own, draw = (
         pipeline(classes=["ham", "spam", 1, True], classifiers=classifiers),
         random.Random(0),

@@ -14,6 +14,7 @@ import numpy as np
 from consensor_models import Classifier, Concept, Ensemble, Variant
 from consensor_models.learners import SelfChooser
 from consensor_streams.bulk.plain import Opening, Vote
+from consensor_streams.bulk.texts import Texts
 from consensor_streams.engine import shard
 from consensor_streams.kafka import classifier_rewards
 from consensor_streams.state import local, packs
@@ -78,8 +79,9 @@ def new_load():
     spans = [packs.Span("in/2", "predictions", "a", 7), packs.Span("new/0", "instances", None, 1)]
     events = [(5, 0.25, 0.5, 0, 0, 0), (6, 0, 0, 0, 1, 1), (0, 0, 0, 1, 0, 2)]
     refused = packs.Whole(b"key", None, packs.Original(b"\0", 1, "not_json", "why"))
-    entries = [Vote("a", "large", "ham"), refused, Opening(b"[1]", "shop")]
-    return packs.Load(spans, np.array(events, packs.EVENT), ["7", ""], entries)
+    entries = [Vote("a", "large", "ham"), refused, Opening("shop")]
+    ids, data = Texts.of([b"7", b""]), Texts.of([b"", b"", b"[1]"])
+    return packs.Load(spans, np.array(events, packs.EVENT), ids, entries, data)
 
 
 def write_pack(path):

@@ -9,6 +9,7 @@ import pytest
 
 from consensor_models.shares import NewerFormatError
 from consensor_streams import limits
+from consensor_streams.bulk.texts import Texts
 from consensor_streams.state import chunks
 from consensor_streams.state.changelog import CHECKPOINT_KEY, Checkpoint, EntryReader, encode_entry
 from consensor_streams.state.packs import (
@@ -36,7 +37,8 @@ def packs_of(values, through_ms):
     events = np.zeros(len(values), EVENT)
     events["offset"] = events["entry"] = np.arange(len(values))
     span = Span("in/0", "instances", None, len(values))
-    load = Load([span], events, ["id"], [Whole(None, value) for value in values])
+    wholes, no_data = [Whole(None, value) for value in values], Texts.of([b""] * len(values))
+    load = Load([span], events, Texts.of([b"id"]), wholes, no_data)
     return [pack for _, pack in load.packs(1, through_ms)]
 
 
@@ -45,14 +47,15 @@ def test_the_first_version_of_a_pack_is_read():
     load, refused = Load.join([pack]), Original(b"\0", 1, "not_json", "why")
     assert (load.spans, pack.through_ms) == ([Span("in/2", "predictions", "a", 7)], {"in/2": 1000})
     assert load.events[["offset", "span", "id", "entry"]].tolist() == [(5, 0, 0, 0), (6, 0, 1, 1)]
-    assert load.ids == ["7", ""]
+    assert (load.ids.tolist(), load.data.tolist()) == ([b"7", b""], [b"", b""])
     assert load.entries == [Whole(b"key", b'{"label":1}'), Whole(None, None, refused)]
 
 
 def test_the_second_version_of_a_pack_is_read():
     pack = decode_pack((SAMPLES / "pack-2.msgpack").read_bytes())
     load, made = Load.join([pack]), sampling.new_load()
-    assert (load.spans, load.ids, load.entries) == (made.spans, made.ids, made.entries)
+    assert (load.spans, load.entries) == (made.spans, made.entries)
+    assert (load.ids.tolist(), load.data.tolist()) == ([b"7", b""], [b"", b"", b"[1]"])
     assert (load.events.tolist(), pack.through_ms) == (made.events.tolist(), {"in/2": 1000})
 
 
