@@ -24,6 +24,7 @@ from consensor_streams.kafka.clients import Consumer, Record
 from consensor_streams.kafka.connection import Connection
 from consensor_streams.kafka.lanes import TICK_S, Lane, Start, check_recoverable
 from consensor_streams.kafka.leases import BatchAgent, Fetch, Lease
+from consensor_streams.kafka.rota import Rota
 
 __all__ = ["BatchAgent", "BatchApp", "Fetch", "Lease", "Record", "stop_on_signals"]
 
@@ -40,6 +41,9 @@ _CONSUMER_OPTIONS: Final = {
     "fetch_max_bytes": 8 * 2**20,
     "max_partition_fetch_bytes": 2**19,
 }
+_FRESH_MS: Final = 20
+"""How long an agent that has records waits for the fetch before its turn."""
+
 _UNREADY_AFTER_S: Final = 10.0
 _LEAVING_S: Final = 5.0
 
@@ -108,9 +112,13 @@ class BatchApp(faust.App):
         start: Start = "earliest",
         pace_s: float = 0.005,
         idle_wait_s: float = TICK_S,
+        turn_s: float = 0.0,
         stuck_after_s: float = 60.0,
     ) -> None:
-        """`start` is for a new group. `pace_s` and `idle_wait_s` are the `Consumer`'s."""
+        """`start` is for a new group. `pace_s` and `idle_wait_s` are the `Consumer`'s.
+
+        With `turn_s` the agents take turns, and wait that long for one another.
+        """
         super().__init__(group, loop=asyncio.get_running_loop(), **connection.for_faust())
         self.finalize()
         self.lanes = [Lane(agent, start) for agent in agents]
@@ -126,7 +134,8 @@ class BatchApp(faust.App):
         self._stuck_after_s, self._wait_ms = stuck_after_s, max(idle_wait_s, TICK_S) * 1_000
         self._failure: asyncio.Future[None] = self.loop.create_future()
         self._is_leaving = False
-        self._channels = [self._add_agent(lane, n) for n, lane in enumerate(self.lanes)]
+        self._channels = {lane: self._add_agent(lane, n) for n, lane in enumerate(self.lanes)}
+        self._rota = Rota(self.lanes, turn_s)
 
     @property
     def is_healthy(self) -> bool:
@@ -168,6 +177,7 @@ class BatchApp(faust.App):
         async def take_turns(fetches: faust.StreamT[Fetch]) -> None:
             async for fetch in fetches:
                 await self._guard(lane.take_turn(fetch))
+                fetch.done.set()
 
         channel = self.channel()
         self.agent(channel, name=f"{lane}-{number}")(take_turns)
@@ -183,14 +193,16 @@ class BatchApp(faust.App):
         while True:
             fetched = await self._fetch()
             # No await comes between a fetch and its offer, so positions match the records.
-            offers = [lane.offer(fetched) for lane in self.lanes]
-            for channel, fetch in zip(self._channels, offers, strict=True):
-                if fetch:
-                    await channel.put(cast(Any, fetch))
+            offers = {lane: fetch for lane in self.lanes if (fetch := lane.offer(fetched))}
+            with self.client.holding():
+                for lane, fetch in self._rota.due(offers, self.client.in_backlog).items():
+                    await self._channels[lane].put(cast(Any, fetch))
+                await self._rota.wait()
 
     async def _fetch(self) -> dict[TopicPartition, Any]:
+        wait_ms = _FRESH_MS if self._rota.is_holding else self._wait_ms
         try:
-            fetched: dict[TopicPartition, Any] = await self.client.getmany(timeout_ms=self._wait_ms)
+            fetched: dict[TopicPartition, Any] = await self.client.getmany(timeout_ms=wait_ms)
         except KafkaError as error:
             check_recoverable(error)
             log.warning("cannot fetch: %r", error)

@@ -5,7 +5,7 @@ import time
 import weakref
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain
 from typing import Any, Final, Protocol
@@ -134,6 +134,10 @@ class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
         self._pace_s, self._idle_wait_ms = pace_s, int(idle_wait_s * 1_000)
         self._next_fetch_s: defaultdict[int, float] = defaultdict(float)
         self._watermarks: defaultdict[TopicPartition, deque[tuple[int, int]]] = defaultdict(deque)
+        self._may_fetch = asyncio.Event()
+        self._may_fetch.set()
+        self.in_backlog = False
+        """The last fetch was large."""
         self.heard_s = time.monotonic()
         """When a broker last answered a fetch."""
 
@@ -141,6 +145,15 @@ class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
         await super().start()
         self._plain_fetch = self._fetcher._proc_fetch_request
         self._fetcher._proc_fetch_request = self._fetch
+
+    @contextmanager
+    def holding(self) -> Iterator[None]:
+        """Meanwhile no fetch begins, so the next one is fresh."""
+        self._may_fetch.clear()
+        try:
+            yield
+        finally:
+            self._may_fetch.set()
 
     def positions(self, partitions: list[TopicPartition]) -> Offsets:
         state_of = self._subscription.subscription.assignment.state_value
@@ -190,11 +203,12 @@ class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
                         raise for_code(code)(topic)
 
     async def _fetch(self, assignment: Any, node: int, request: Any) -> bool:
-        if (wait_s := self._next_fetch_s[node] - time.monotonic()) > 0:
-            try:
+        try:
+            await self._may_fetch.wait()
+            if (wait_s := self._next_fetch_s[node] - time.monotonic()) > 0:
                 await asyncio.sleep(wait_s)
-            except asyncio.CancelledError:
-                return False  # As aiokafka expects of a fetch that it cancels.
+        except asyncio.CancelledError:
+            return False  # As aiokafka expects of a fetch that it cancels.
         self._next_fetch_s[node] = time.monotonic() + self._pace_s
         asked = [TopicPartition(topic, each[0]) for topic, some in request.topics for each in some]
         states = {partition: assignment.state_value(partition) for partition in asked}
@@ -212,7 +226,8 @@ class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
             if type(result := self._fetcher._records.get(partition)) is FetchResult:
                 result.getall = partial(_take_whole, weakref.proxy(result))
                 fetched_bytes += result._partition_records._records.size_in_bytes()
-        if fetched_bytes > _BACKLOG_BYTES:
+        self.in_backlog = fetched_bytes > _BACKLOG_BYTES
+        if self.in_backlog:
             self._next_fetch_s[node] = 0
         return has_news
 

@@ -1,5 +1,6 @@
 """What a batch agent is given, and what it must provide."""
 
+import asyncio
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
@@ -24,6 +25,8 @@ class Fetch:
     through_ms: dict[TopicPartition, int] = field(default_factory=dict)
     """Where there is news of it: all that was written by this time has now been handed over."""
     fetched_bytes: int = 0
+    done: asyncio.Event = field(default_factory=asyncio.Event)
+    """Its turn is over."""
 
     @cached_property
     def records(self) -> dict[TopicPartition, list[Record]]:

@@ -21,6 +21,7 @@ from consensor_streams.state.local import LocalStore
 
 _LONGEST_PACE_S: Final = 0.1
 _LONGEST_WAIT_S: Final = 0.25
+_SLOW_ROUND_S, _LONGEST_TURN_S = 0.1, 1.0
 
 
 class Worker:
@@ -45,8 +46,9 @@ class Worker:
             pipeline.connection,
             [self.intake(pipeline), self._shards],
             start=await self._start(),
-            # Small fetches that come faster than commits cost CPU, and save no time.
-            pace_s=min(pipeline.commit_interval_ms / 1_000, _LONGEST_PACE_S),
+            # Commits set the pace, but a worker that has no shards makes none.
+            pace_s=min(pipeline.commit_interval_ms / 4_000, _LONGEST_PACE_S),
+            turn_s=min(pipeline.commit_interval_ms / 1_000 + _SLOW_ROUND_S, _LONGEST_TURN_S),
             idle_wait_s=_idle_wait_s(pipeline),
             stuck_after_s=self.stuck_after_s,
         )
