@@ -73,7 +73,7 @@ class Records:
         if len(parts) == 1:
             return parts[0]
         starts = np.array([part.table.item(0, _KEY) for part in parts])
-        ends = np.array([part.table[-1, _VALUE:].clip(0).sum() for part in parts])
+        ends = starts + [part.size for part in parts]
         table = np.concatenate([part.table for part in parts])
         shifts = ((ends - starts).cumsum() - ends).repeat([len(part) for part in parts])
         table[:, _KEY] += shifts
@@ -86,6 +86,14 @@ class Records:
 
     def __getitem__(self, some: Ints | slice) -> "Records":
         return Records(self.data, self.table[some])
+
+    @property
+    def size(self) -> int:
+        """In bytes, from the first key to the end of the last value."""
+        if not len(self):
+            return 0
+        start, size = self.table[-1, _VALUE:].tolist()
+        return int(start + max(size, 0) - self.table.item(0, _KEY))
 
     @property
     def offsets(self) -> Places:

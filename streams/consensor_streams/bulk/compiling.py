@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 Octets = NDArray[np.uint8]
 Places = NDArray[np.int64]
+ShortPlaces = NDArray[np.int32]
 OctetsOut = Annotated[Octets, "filled"]
 PlacesOut = Annotated[Places, "filled"]
 FloatsOut = Annotated[NDArray[np.float64], "filled"]
@@ -27,6 +28,7 @@ _TYPES: Final = {
     float: _numba.float64,
     Octets: _numba.uint8[::1].copy(readonly=True),
     Places: _numba.int64[::1].copy(readonly=True),
+    ShortPlaces: _numba.int32[::1].copy(readonly=True),
     OctetsOut: _numba.uint8[::1],
     PlacesOut: _numba.int64[::1],
     FloatsOut: _numba.float64[::1],

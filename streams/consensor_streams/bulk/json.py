@@ -33,7 +33,7 @@ class Json:
     def chain(cls, parts: Sequence["Json"]) -> "Json":
         """In each row, one part after another. A part with one row is the same in all."""
         shape = np.broadcast_shapes(*{part.places.shape[:-1] for part in parts})
-        places = np.empty((*shape, sum(part.places.shape[-1] for part in parts)), np.int64)
+        places = np.empty((*shape, sum(part.places.shape[-1] for part in parts)), np.int32)
         start = shift = 0
         for part in parts:
             stop = start + part.places.shape[-1]
@@ -59,7 +59,7 @@ def _table(*pieces: bytes) -> Texts:
 
 @lru_cache(maxsize=256)
 def literal(text: bytes) -> Json:
-    return Json((_table(text),), np.ones(1, np.int64))
+    return Json((_table(text),), np.ones(1, np.int32))
 
 
 def raw(texts: Sequence[bytes]) -> Json:
@@ -72,7 +72,7 @@ def among(values: Sequence[Any], indices: Ints) -> Json:
     lines = np.frombuffer(b"\n" + _encoder.encode_lines(values), np.uint8)
     ends = np.flatnonzero(lines == ord("\n"))
     table = Texts(lines, np.concatenate(([0], ends[:-1] + 1)), ends)
-    return Json((table,), np.maximum(indices.astype(np.int64) + 1, 0)[..., None])
+    return Json((table,), np.maximum(indices.astype(np.int32) + 1, 0)[..., None])
 
 
 def each(values: Sequence[Any]) -> Json:
@@ -126,6 +126,13 @@ def record(fields: Mapping[str, Json], optional: Mapping[str, tuple[Json, Bools]
 def _listed(
     opening: bytes, keys: tuple[str, ...], values: Json | None, shown: Bools | None, closing: bytes
 ) -> Json:
+    if shown is not None and (has_any := shown.any(axis=1)).mean() < 0.5:
+        # The few rows that list anything are written apart, and then are one piece each.
+        tables = [_table(opening + closing)]
+        if has_any.any():
+            some = values and Json(values.tables, values.places[has_any])
+            tables.append(_listed(opening, keys, some, shown[has_any], closing).texts())
+        return Json(tuple(tables), (1 + has_any * has_any.cumsum())[:, None])
     is_whole = shown is None or shown.all()
     is_later = np.arange(len(keys)) > 0 if shown is None or is_whole else shown.cumsum(axis=1) > 1
     table = _keys(keys, b"" if values is None else b":")

@@ -13,6 +13,7 @@ from consensor_streams.bulk.compiling import (
     OctetsOut,
     Places,
     PlacesOut,
+    ShortPlaces,
     are_equal,
     compiled,
     copy,
@@ -85,7 +86,7 @@ class Texts:
 
     def rows(self, places: Ints) -> "Texts":
         """For each row of `places`, the texts at them joined into one."""
-        flat = np.ascontiguousarray(places, np.int64).ravel()
+        flat = np.ascontiguousarray(places, np.int32).ravel()
         data = np.empty(_total_size(self.starts, self.ends, flat), np.uint8)
         bounds = np.zeros(len(places) + 1, np.int64)
         _join(self.data, self.starts, self.ends, flat, places.shape[1], data, bounds)
@@ -100,7 +101,7 @@ class Texts:
 
 
 @compiled
-def _total_size(starts: Places, ends: Places, places: Places) -> int:
+def _total_size(starts: Places, ends: Places, places: ShortPlaces) -> int:
     size = 0
     for place in places:
         size += ends[place] - starts[place]
@@ -112,7 +113,7 @@ def _join(
     data: Octets,
     starts: Places,
     ends: Places,
-    places: Places,
+    places: ShortPlaces,
     width: int,
     joined: OctetsOut,
     bounds: PlacesOut,

@@ -133,6 +133,8 @@ class Shard:
 
     def _append(self, queue: int, entry: Entry) -> None:
         self.changes[_entry_key(queue, self.ledger.tails[queue])] = _encode(entry)
+        if queue == QUEUED and self.ledger.heads[queue] == self.ledger.tails[queue]:
+            self._fronts[queue] = entry  # It is mostly taken within the step.
         self.ledger.tails[queue] += 1
 
     def _front(self, queue: int) -> Entry | None:

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import filterfalse
+from itertools import compress, repeat
 
 import msgspec
 import numpy as np
 
-from consensor_models.arrays import Ints
+from consensor_models.arrays import NONE, Ints
 from consensor_streams.engine.events import keys_of
 from consensor_streams.engine.records import (
     ABSENT,
@@ -48,9 +48,14 @@ class Table:
 
     def find(self, ids: Sequence[str]) -> Ints:
         """The position of each id; one that the store does not have gets an `ABSENT` row."""
-        if new := list(filterfalse(self._positions.__contains__, dict.fromkeys(ids))):
-            self._load(new)
-        return np.fromiter(map(self._positions.__getitem__, ids), np.intp, len(ids))
+        positions = np.fromiter(map(self._positions.get, ids, repeat(NONE)), np.intp, len(ids))
+        if (is_new := positions == NONE).any():
+            new = ids if is_new.all() else list(compress(ids, is_new.tolist()))
+            self._load(list(dict.fromkeys(new)))
+            positions[is_new] = np.fromiter(
+                map(self._positions.__getitem__, new), np.intp, len(new)
+            )
+        return positions
 
     def details_of(self, position: int) -> Details:
         return self.details.get(position) or self.details.setdefault(position, Details())

@@ -18,7 +18,7 @@ from consensor_streams.bulk.batches import Records
 from consensor_streams.kafka.clients import Offsets
 from consensor_streams.kafka.leases import Fetch
 
-LOAD_RECORDS: Final = 24_000
+LOAD_RECORDS: Final = 32_000
 
 _LIVE_RECORDS: Final = 1_024
 """A partition with no more left than this is live traffic, which never waits for a backlog."""
@@ -57,7 +57,7 @@ class _Source:
 
     @property
     def size(self) -> int:
-        return sum(len(each.records.data) for each in self.stretches)
+        return sum(each.records.size for each in self.stretches)
 
     def take(self, most: int) -> list[Records]:
         """The next `most` records, or all that wait."""

@@ -39,7 +39,7 @@ _CONSUMER_OPTIONS: Final = {
     "metadata_max_age_ms": 30_000,
     "fetch_max_wait_ms": int(TICK_S * 1_000),
     "fetch_max_bytes": 8 * 2**20,
-    "max_partition_fetch_bytes": 2**19,
+    "max_partition_fetch_bytes": 2**20,
 }
 _FRESH_MS: Final = 20
 """How long an agent that has records waits for the fetch before its turn."""

@@ -24,7 +24,7 @@ def test_chained_texts_follow_one_another():
     assert Texts.chain(parts).tolist() == [b"b", b"", b"cd"]
 
 
-@pytest.mark.parametrize("share_shown", [0, 0.3, 1])
+@pytest.mark.parametrize("share_shown", [0, 0.05, 0.3, 1])
 def test_written_json_reads_back_whatever_the_names(share_shown):
     draw, keys = np.random.default_rng(0), ('"', "\\", "line\nbreak", "é\0", "")
     chances = draw.random((200, 5)) ** draw.integers(0, 40, (200, 5))
