@@ -9,7 +9,6 @@ from msgspec import Struct
 from consensor_models.arrays import NONE, Floats, Ints
 from consensor_models.ensemble import SKIP
 from consensor_models.labels import Label
-from consensor_streams.bulk import messages
 from consensor_streams.engine.batch import Batch
 from consensor_streams.engine.events import (
     ABSTAINED,
@@ -107,6 +106,8 @@ def explain(id_: str, batch: Batch, learning: Learning) -> Explanation:
 
 
 def _consensus(id_: str, batch: Batch, learning: Learning) -> Consensus:
+    from consensor_streams.bulk import messages  # Slow to import, and `status` does without.
+
     today = learning.decide(batch.take(np.zeros(1, np.intp)))
     verdict = replace(today, decided=batch.rows["decided"])
     closed = Closed([id_], batch, verdict, np.zeros(1, int), 0, show_variants=True, show_path=False)
