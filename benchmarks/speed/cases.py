@@ -87,6 +87,8 @@ CASES = {
     "two-workers": partial(worker, workers=2, steady=False),
     "50-classifiers": partial(worker, share=0.5, classifiers=50),
     "100-classes": partial(worker, share=0.5, classes=100),
+    "confidences": partial(worker, share=0.5, steady=False, detail="confidence"),
+    "probabilities": partial(worker, share=0.15, steady=False, detail="probabilities"),
     "idle": idle,
     "light": light,
 }

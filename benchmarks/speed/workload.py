@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 ROLES = ("instances", "predictions", "feedback")
@@ -27,6 +28,8 @@ class Workload:
     classifiers: int = 5
     classes: int = 10
     variants: int = 1
+    detail: str = ""
+    """What a prediction has beside its label: "confidence" or "probabilities"."""
 
     def __post_init__(self):
         self._random = np.random.default_rng(0)
@@ -84,5 +87,17 @@ class Workload:
         for who, (vote, variant) in enumerate(zip(votes, variants, strict=True)):
             if present[who]:
                 named = b',"variant":"v%d"' % variant if self.variants > 1 else b""
-                value = b'{"id":"%s","classifier":"model-%d","label":"class-%d"%s}'
-                yield "predictions", id_, value % (id_, who, vote, named)
+                value = b'{"id":"%s","classifier":"model-%d","label":"class-%d"%s%s}'
+                yield "predictions", id_, value % (id_, who, vote, named, self._detail(vote))
+
+    def _detail(self, vote):
+        if not self.detail:
+            return b""
+        confidence = self._random.uniform(0.5, 1)
+        if self.detail == "confidence":
+            return b',"confidence":%r' % confidence
+        rest = (1 - confidence) / (self.classes - 1)
+        chances = {
+            f"class-{k}": round(confidence if k == vote else rest, 4) for k in range(self.classes)
+        }
+        return b',"probabilities":' + msgspec.json.encode(chances)
