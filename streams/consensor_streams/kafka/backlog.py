@@ -3,7 +3,7 @@
 Read as fast as they come, the partitions of a backlog drift apart: an instance is stored, then
 read back for each later piece of its votes, and feedback waits as an orphan. Here each gives the
 same fraction of what it has left, so the events of an instance mostly meet in one round. That
-decides only the cost: any order gives the same outcomes.
+decides only the cost: no guarantee depends on the order in which partitions are read.
 """
 
 import math

@@ -20,8 +20,9 @@ from mode import Service, ServiceT
 from mode.utils.futures import maybe_async
 
 from consensor_streams.errors import ClusterError
-from consensor_streams.kafka.clients import Consumer, Record
+from consensor_streams.kafka.clients import Consumer
 from consensor_streams.kafka.connection import Connection
+from consensor_streams.kafka.fetched import Record
 from consensor_streams.kafka.lanes import TICK_S, Lane, Start, check_recoverable
 from consensor_streams.kafka.leases import BatchAgent, Fetch, Lease
 from consensor_streams.kafka.rota import Rota

@@ -15,9 +15,10 @@ import msgspec
 from aiokafka import TopicPartition
 
 from consensor_streams.kafka.classifier_sources import Source
-from consensor_streams.kafka.clients import Offsets, Producer
+from consensor_streams.kafka.clients import Offsets
 from consensor_streams.kafka.connection import Connection
 from consensor_streams.kafka.leases import BatchAgent, Fetch, Lease
+from consensor_streams.kafka.producing import Producer
 from consensor_streams.kafka.sending import Outbox, close_producer, open_producer
 from consensor_streams.messages import Prediction
 from consensor_streams.requests import Request, Submit

@@ -11,7 +11,8 @@ import msgspec
 from aiokafka import TopicPartition
 
 from consensor_streams.engine.identity import identify
-from consensor_streams.kafka.clients import Consumer, Offsets, Record
+from consensor_streams.kafka.clients import Consumer, Offsets
+from consensor_streams.kafka.fetched import Record
 from consensor_streams.kafka.formats import Formats, RegistryUnavailableError
 from consensor_streams.messages import Assignment, Instance
 from consensor_streams.requests import Receipt, Request

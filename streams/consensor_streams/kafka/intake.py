@@ -14,12 +14,13 @@ from aiokafka import TopicPartition
 
 from consensor_streams.bulk.batches import Records
 from consensor_streams.kafka.backlog import Backlog
-from consensor_streams.kafka.clients import Offsets, Producer
+from consensor_streams.kafka.clients import Offsets
 from consensor_streams.kafka.every import Every
 from consensor_streams.kafka.formats import RegistryUnavailableError
 from consensor_streams.kafka.leases import BatchAgent, Fetch, Lease
 from consensor_streams.kafka.packing import Packer
 from consensor_streams.kafka.pipeline import Pipeline
+from consensor_streams.kafka.producing import Producer
 from consensor_streams.kafka.sending import PATIENCE_S, Outbox, close_producer, open_producer
 from consensor_streams.state.packs import clock_pack, source_name
 

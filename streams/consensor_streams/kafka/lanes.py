@@ -10,7 +10,8 @@ from typing import Final, Literal
 from aiokafka import TopicPartition, errors
 
 from consensor_streams.errors import ClusterError
-from consensor_streams.kafka.clients import Batches, Consumer, Offsets
+from consensor_streams.kafka.clients import Consumer, Offsets
+from consensor_streams.kafka.fetched import Batches
 from consensor_streams.kafka.leases import BatchAgent, Fetch, Lease
 
 Start = Literal["earliest", "latest"]

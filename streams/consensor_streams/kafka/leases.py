@@ -10,7 +10,8 @@ from functools import cached_property
 from aiokafka import TopicPartition
 from aiokafka.errors import CommitFailedError
 
-from consensor_streams.kafka.clients import Batches, Consumer, Offsets, Record
+from consensor_streams.kafka.clients import Consumer, Offsets
+from consensor_streams.kafka.fetched import Batches, Record
 
 
 @dataclass

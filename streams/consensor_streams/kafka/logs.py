@@ -7,8 +7,9 @@ from typing import Final
 
 from aiokafka import TopicPartition
 
-from consensor_streams.kafka.clients import Batches, Consumer, Offsets, Record
+from consensor_streams.kafka.clients import Consumer, Offsets
 from consensor_streams.kafka.connection import Connection
+from consensor_streams.kafka.fetched import Batches, Record
 from consensor_streams.kafka.sending import PATIENCE_S
 
 _POLL_MS: Final = 20

@@ -16,7 +16,8 @@ from consensor_streams.bulk.texts import Texts
 from consensor_streams.engine.identity import identify
 from consensor_streams.kafka.formats import Translation
 from consensor_streams.kafka.pipeline import Pipeline
-from consensor_streams.state.packs import EVENT, Entry, Load, Original, Span, Whole, source_name
+from consensor_streams.state.loads import Load
+from consensor_streams.state.packs import EVENT, Entry, Original, Span, Whole, source_name
 
 _NO_DATA: Final = Texts.of([b""])
 

@@ -14,7 +14,7 @@ from consensor_streams.engine import Outputs
 from consensor_streams.engine.clock import NEVER
 from consensor_streams.engine.outputs import Asked, Closed
 from consensor_streams.kafka.clients import Offsets
-from consensor_streams.kafka.loads import DeadLetter
+from consensor_streams.kafka.load_reading import DeadLetter
 from consensor_streams.kafka.observer import LATEST, Commit, Refusal
 from consensor_streams.kafka.partitioner import partitions_of
 from consensor_streams.kafka.sending import BATCH_BYTES, Outbox

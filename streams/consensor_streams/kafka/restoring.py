@@ -10,7 +10,8 @@ from typing import Final
 from aiokafka import TopicPartition
 
 from consensor_streams.errors import ClusterError
-from consensor_streams.kafka.clients import Offsets, Record
+from consensor_streams.kafka.clients import Offsets
+from consensor_streams.kafka.fetched import Record
 from consensor_streams.kafka.leases import Lease
 from consensor_streams.kafka.logs import Logs, partitions_of
 from consensor_streams.kafka.pipeline import Pipeline

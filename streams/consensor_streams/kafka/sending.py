@@ -3,13 +3,15 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, Final
 
 from aiokafka import TopicPartition
 
-from consensor_streams.kafka.clients import Body, Producer, now_ms
+from consensor_streams.kafka.clients import now_ms
 from consensor_streams.kafka.connection import Connection
 from consensor_streams.kafka.partitioner import partitions_of
+from consensor_streams.kafka.producing import Body, Producer
 
 Headers = Sequence[tuple[str, bytes]]
 _Record = tuple[bytes | None, bytes | None, Headers]
@@ -76,7 +78,7 @@ class Outbox:
             queues[place].append((key, value, ()))
 
     def add_bodies(self, topic: str, partition: int, bodies: Iterable[Body]) -> None:
-        """To a partition that gets no single records."""
+        """They follow the partition's single records."""
         self._bodies[TopicPartition(topic, partition)] += bodies
 
     async def send(self, producer: Producer) -> dict[TopicPartition, range]:
@@ -85,7 +87,8 @@ class Outbox:
         A partition never has two batches in flight, so a failure leaves no gap in it.
         """
         waiting = {where: _batches(producer, some) for where, some in self._records.items()}
-        waiting |= {where: map(producer.batch_of, some) for where, some in self._bodies.items()}
+        for where, bodies in self._bodies.items():
+            waiting[where] = chain(waiting.get(where, ()), map(producer.batch_of, bodies))
         written: dict[TopicPartition, range] = {}
         while wave := {where: b for where, rest in waiting.items() if (b := next(rest, None))}:
             async with asyncio.timeout(PATIENCE_S):

@@ -14,9 +14,10 @@ from contextlib import suppress
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
-from consensor_streams.kafka.clients import Offsets, Producer
+from consensor_streams.kafka.clients import Offsets
 from consensor_streams.kafka.connection import Connection
 from consensor_streams.kafka.leases import Lease
+from consensor_streams.kafka.producing import Producer
 from consensor_streams.kafka.sending import PATIENCE_S, Outbox, close_producer, open_producer
 
 _ABORT_S = 2.0

@@ -8,9 +8,10 @@ import numpy as np
 from consensor_models.arrays import Ints
 from consensor_streams.engine import Events, Plan
 from consensor_streams.engine.clock import NEVER
-from consensor_streams.kafka.loads import DeadLetter, LoadReader
+from consensor_streams.kafka.load_reading import DeadLetter, LoadReader
 from consensor_streams.state.changelog import Checkpoint
-from consensor_streams.state.packs import Load, Pack, decode_pack
+from consensor_streams.state.loads import Load
+from consensor_streams.state.packs import Pack, decode_pack
 
 
 class Unpacked(NamedTuple):

@@ -8,7 +8,7 @@ from aiokafka.record.legacy_records import LegacyRecordBatchBuilder
 
 from consensor_streams.bulk.batches import Records, bodies
 from consensor_streams.bulk.texts import Texts
-from consensor_streams.kafka.clients import _updated
+from consensor_streams.kafka.fetched import _updated
 from tests.support.records import batch_of
 
 SIZES = [0, 1, 63, 64, 200, 8_191, 8_192]

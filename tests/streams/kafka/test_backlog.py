@@ -5,7 +5,7 @@ import random
 from aiokafka import TopicPartition
 
 from consensor_streams.kafka.backlog import LOAD_RECORDS, Backlog
-from consensor_streams.kafka.clients import Batches
+from consensor_streams.kafka.fetched import Batches
 from consensor_streams.kafka.leases import Fetch
 from tests.support.records import batch_of
 

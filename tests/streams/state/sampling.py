@@ -19,6 +19,7 @@ from consensor_streams.engine import shard
 from consensor_streams.kafka import classifier_rewards
 from consensor_streams.state import local, packs
 from consensor_streams.state.changelog import Mark
+from consensor_streams.state.loads import Load
 from tests.support.engine import Pipeline
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -81,7 +82,7 @@ def new_load():
     refused = packs.Whole(b"key", None, packs.Original(b"\0", 1, "not_json", "why"))
     entries = [Vote("a", "large", "ham"), refused, Opening("shop")]
     ids, data = Texts.of([b"7", b""]), Texts.of([b"", b"", b"[1]"])
-    return packs.Load(spans, np.array(events, packs.EVENT), ids, entries, data)
+    return Load(spans, np.array(events, packs.EVENT), ids, entries, data)
 
 
 def write_pack(path):

@@ -12,15 +12,8 @@ from consensor_streams import limits
 from consensor_streams.bulk.texts import Texts
 from consensor_streams.state import chunks
 from consensor_streams.state.changelog import CHECKPOINT_KEY, Checkpoint, EntryReader, encode_entry
-from consensor_streams.state.packs import (
-    EVENT,
-    PACK_BYTES,
-    Load,
-    Original,
-    Span,
-    Whole,
-    decode_pack,
-)
+from consensor_streams.state.loads import PACK_BYTES, Load
+from consensor_streams.state.packs import EVENT, Original, Span, Whole, decode_pack
 from consensor_streams.state.versions import DamagedError
 from tests.streams.state import sampling
 

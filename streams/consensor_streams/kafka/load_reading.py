@@ -17,7 +17,8 @@ from consensor_streams.engine.reader import EventReader
 from consensor_streams.kafka.observer import Refusal
 from consensor_streams.kafka.sending import Headers
 from consensor_streams.messages import Prediction
-from consensor_streams.state.packs import KEPT_KEY_BYTES, Load, Original, Whole
+from consensor_streams.state.loads import Load
+from consensor_streams.state.packs import KEPT_KEY_BYTES, Original, Whole
 
 _MESSAGE_CHARACTERS: Final = 1_000
 _NO_VOTE: Final = (NONE,) * 4
