@@ -17,7 +17,10 @@ from tests.support.kafka import ApacheKafka, missing_tools
 @click.option("--seconds", default=20.0, show_default=True, help="Of each run at a steady rate.")
 @click.option("--profile", type=click.Path(path_type=Path), help="Save the worker's cProfile here.")
 def main(cases, events, seconds, profile):
-    """Measure some CASES, or all, on an Apache Kafka of their own. It needs Linux."""
+    """Measure some CASES, or all, on an Apache Kafka of their own. It needs Linux.
+
+    docs/benchmarks/speed.md describes the cases. The targets are meant for the default sizes.
+    """
     if reason := missing_tools():
         raise click.ClickException(reason)
     gc.disable()  # A pause of ours would count as the subject's latency.

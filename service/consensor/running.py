@@ -15,9 +15,13 @@ def run_until_signalled(job: Callable[[asyncio.Event], Awaitable[None]]) -> None
     async def main() -> None:
         await job(stop_on_signals())
 
+    log_to_stderr()
+    uvloop.run(main())
+
+
+def log_to_stderr() -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     for package in ("consensor", "consensor_streams"):
         logging.getLogger(package).setLevel(logging.INFO)
     # It reports every retry, ten times a second. What does not pass reaches our own log.
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
-    uvloop.run(main())

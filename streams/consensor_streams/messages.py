@@ -100,7 +100,9 @@ class Consensus(Struct, omit_defaults=True, gc=False):
     revision: Annotated[int, Meta(description="0, unless a late prediction changed the label.")]
     label: Annotated[Label | None, Meta(description="Null if there was no vote.")]
     confidence: Annotated[float, Meta(description="The label's probability; 0 if it is null.")]
-    probabilities: Annotated[dict[str, float], Meta(description="By class.")]
+    probabilities: Annotated[
+        dict[str, float], Meta(description="By class; empty if there was no vote.")
+    ]
     votes: Annotated[dict[str, Label], Meta(description="By classifier.")]
     missing: Annotated[list[str], Meta(description="Who was expected and gave no vote.")]
     closed_by: Annotated[str, Meta(description='"complete" or "deadline"; more may be added.')]

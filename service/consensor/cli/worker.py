@@ -22,6 +22,9 @@ from consensor.settings import Settings
 def command(settings: Settings, host: str, port: int, embedded_broker: bool) -> None:
     """Run the pipeline. Start several to share its shards."""
     # These take seconds to import, which `consensor --help` should not wait for.
+    from consensor.running import log_to_stderr
+
+    log_to_stderr()  # The next imports may say that they are compiling.
     from consensor.settings.cluster import on_embedded_broker
     from consensor.worker import run_until_signalled
     from consensor_streams.kafka.embedded import EmbeddedBroker

@@ -6,7 +6,9 @@ stranger's. numba's cache sees a change only in a function's own file: after cha
 delete `__pycache__`.
 """
 
+import logging
 from collections.abc import Callable
+from functools import cache
 from inspect import signature
 from typing import Annotated, Any, Final, TypeVar, cast
 
@@ -38,14 +40,24 @@ _ADDRESS: Final = _numba.uintp
 _memmove: Final = _numba.types.ExternalFunction("memmove", _ADDRESS(_ADDRESS, _ADDRESS, _ADDRESS))
 _memcmp: Final = _numba.types.ExternalFunction("memcmp", _numba.intc(_ADDRESS, _ADDRESS, _ADDRESS))
 
+log = logging.getLogger(__name__)
+
 
 def compiled(function: _Function) -> _Function:
     """Compile now, so that no round waits for it, and keep the result on disk if possible."""
     types = [tuple(_TYPES[each.annotation] for each in signature(function).parameters.values())]
     try:
-        return cast(_Function, _numba.njit(types, cache=True, **_OPTIONS)(function))
+        loop = _numba.njit(types, cache=True, **_OPTIONS)(function)
     except RuntimeError:  # No folder can be written to.
-        return cast(_Function, _numba.njit(types, **_OPTIONS)(function))
+        loop = _numba.njit(types, **_OPTIONS)(function)
+    if loop.stats.cache_misses:
+        _announce()
+    return cast(_Function, loop)
+
+
+@cache
+def _announce() -> None:
+    log.info("compiling a few loops, which takes about ten seconds; later starts reuse them")
 
 
 def inlined(function: _Function) -> _Function:

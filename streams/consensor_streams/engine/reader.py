@@ -1,5 +1,6 @@
 """From the JSON of input records to `Events`. Bad input is data: it comes back as rejections."""
 
+import codecs
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -32,6 +33,8 @@ _DECODERS: dict[Role, Callable[[bytes], Any]] = {
     "feedback": msgspec.json.Decoder(Feedback, strict=False).decode,
 }
 _STRINGS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_ESCAPES = re.compile(rb"(?i)\\ud[89ab]..\\ud[c-f]|(\\ud[89a-f])|\\.")
+"""It captures a surrogate that has no partner."""
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 
 
@@ -85,7 +88,9 @@ class EventReader:
             except msgspec.ValidationError as error:
                 rejections.append(Rejection(position, "invalid_field", str(error)))
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-                rejections.append(Rejection(position, "not_json", str(error)))
+                rejections.append(
+                    Rejection(position, "not_json", _json_problem(value or b"", error))
+                )
         if rejections:
             self.refuse(role, len(rejections))
         return rejections
@@ -152,6 +157,15 @@ def within_limits(value: bytes | None) -> bytes:
             problem = f"the record's nesting is deeper than the limit of {limits.NESTING}"
             raise InvalidRecordError("too_deep", problem)
     return value
+
+
+def _json_problem(value: bytes, error: Exception) -> str:
+    """The parser's words, but for two causes that they would hide."""
+    if value.startswith(codecs.BOM_UTF8):
+        return "the record begins with a byte order mark, which JSON does not allow"
+    if any(escape[1] for escape in _ESCAPES.finditer(value)):
+        return "a string has half of a surrogate pair, as if it was cut inside an emoji"
+    return str(error)
 
 
 def _id_problem(given: object) -> InvalidRecordError:

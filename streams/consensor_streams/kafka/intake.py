@@ -74,7 +74,8 @@ class Intake(BatchAgent):
         self._backlog.add(fetch, self._lease.positions, time.monotonic())
         load = self._backlog.next_load()
         while True:
-            await self._write(await self._pack(load))
+            if packs := await self._pack(load):
+                await self._write(packs)
             self._acknowledged = self._backlog.positions
             self._lease.pause(self._backlog.ahead)
             if self._commits.is_due():

@@ -142,3 +142,18 @@ def test_junk_names_leave_nothing_behind():
     pipeline.send("predictions", *junk)
     assert {each.reason for each in pipeline.rejections} == {"unknown_class", "unknown_classifier"}
     assert not any(pipeline.engine.population().values())
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [
+        (b'\xef\xbb\xbf{"id": 1}', "byte order mark"),
+        (rb'{"id": 1, "data": "\ud83d"}', "surrogate"),
+        (rb'{"id": "\uDE00"}', "surrogate"),
+        (rb'{"id": "\ud83d\ude00 \\ud83d"', "truncated"),
+    ],
+)
+def test_a_fault_that_cannot_be_seen_is_named(value, cause):
+    pipeline = Pipeline()
+    pipeline.send("instances", value)
+    assert cause in pipeline.rejections[0].message
