@@ -19,7 +19,7 @@ Start = Literal["earliest", "latest"]
 TICK_S: Final = 0.1
 """An agent with nothing to read gets a turn this often, or after each idle fetch."""
 
-_WAITING_BYTES: Final = 3 * 2**20
+_WAITING_BYTES: Final = 2 * 2**20
 """With this much waiting for an agent, its partitions are paused."""
 
 _GRACE_S: Final = 20.0
