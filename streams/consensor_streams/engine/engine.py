@@ -37,9 +37,13 @@ class Engine:
         store: Store | None = None,
         shards: Iterable[int] | None = None,
         snapshots: Mapping[int, Snapshot] | None = None,
+        due_per_step: int = 8_192,
     ) -> None:
-        """`snapshots` is the latest of every shard; a number that is no shard's adds its share."""
-        self.plan, self._store = plan, store or MemoryStore()
+        """`snapshots` is the latest of every shard; a number that is no shard's adds its share.
+
+        `due_per_step` bounds the instances that time alone gives one step, for each state.
+        """
+        self.plan, self._store, self._due_per_step = plan, store or MemoryStore(), due_per_step
         self._codec = Codec(Layout.of(plan.ensemble, plan.shadow))
         numbers = sorted(range(plan.shards) if shards is None else shards)
         self._shards = {n: Shard(n, self._store, self._codec) for n in numbers}
@@ -51,9 +55,9 @@ class Engine:
 
     def step(self, events: Events, clock: Clock) -> Outputs:
         """Apply events, which must be of this engine's shards, and then let time pass."""
-        table = self.table()
-        cutoffs_ms = self._cutoffs_ms(clock)
-        step = Step(self.plan, self._shards, table, self.learning, clock.now_ms, cutoffs_ms)
+        table, cutoffs_ms = self.table(), self._cutoffs_ms(clock)
+        quota = max(self._due_per_step // len(self._shards), 1)
+        step = Step(self.plan, self._shards, table, self.learning, clock.now_ms, cutoffs_ms, quota)
         outputs = run(step, events)
         if table.ids:
             table.save(self._shards)

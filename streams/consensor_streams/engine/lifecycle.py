@@ -46,7 +46,7 @@ from consensor_streams.engine.records import (
     TAUGHT,
     UNTAUGHT,
 )
-from consensor_streams.engine.step import DUE_PER_STEP, Step
+from consensor_streams.engine.step import Step
 from consensor_streams.engine.vocabulary import Vocabulary
 
 _ANY_TIME: Final = 2**62
@@ -79,7 +79,7 @@ def _admit(step: Step) -> bool:
     if not (waiting := [s for s in step.shards.values() if s.is_due(QUEUED, _ANY_TIME)]):
         return False
     growth, ids = step.table.growth(ASSIGNED), []
-    spent = sum(len(asked.ids) for asked in step.outputs.asked) >= 2 * DUE_PER_STEP
+    spent = sum(len(asked.ids) for asked in step.outputs.asked) >= 2 * step.quota * len(step.shards)
     for shard in waiting:
         in_flight = shard.ledger.population[ASSIGNED] + int(growth[shard.number])
         room = min(step.plan.max_in_flight - in_flight, step.quota)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Final
 
 import numpy as np
 
@@ -30,9 +29,6 @@ from consensor_streams.engine.scoreboard import Accounts
 from consensor_streams.engine.shard import Shard
 from consensor_streams.engine.table import Table
 
-DUE_PER_STEP: Final = 8_192
-"""Bounds the work that time alone gives one step, for each state."""
-
 
 @dataclass
 class Step:
@@ -45,11 +41,11 @@ class Step:
     now_ms: int
     cutoffs_ms: Mapping[int, Ints]
     """By state, then shard: whoever entered that state by this time has waited long enough."""
+    quota: int
+    """How many instances it takes from one queue of one shard."""
 
     def __post_init__(self) -> None:
         self.outputs = Outputs(Accounts.empty(self.plan.ensemble))
-        self.quota = max(DUE_PER_STEP // len(self.shards), 1)
-        """One shard's part of `DUE_PER_STEP`."""
         self.closing: list[Ints] = []
         self.revisable: Ints = np.zeros(0, np.intp)
 

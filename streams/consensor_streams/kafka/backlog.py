@@ -18,8 +18,6 @@ from consensor_streams.bulk.batches import Records
 from consensor_streams.kafka.clients import Offsets
 from consensor_streams.kafka.leases import Fetch
 
-LOAD_RECORDS: Final = 32_000
-
 _LIVE_RECORDS: Final = 1_024
 """A partition with no more left than this is live traffic, which never waits for a backlog."""
 
@@ -76,9 +74,9 @@ class _Source:
 
 
 class Backlog:
-    def __init__(self, feedback_topic: str) -> None:
+    def __init__(self, feedback_topic: str, load_records: int) -> None:
         """Feedback keeps step with the votes, but they never wait for it."""
-        self._feedback_topic = feedback_topic
+        self._feedback_topic, self._load_records = feedback_topic, load_records
         self._fetched_s = 0.0
         self._sources: dict[TopicPartition, _Source] = {}
 
@@ -129,10 +127,10 @@ class Backlog:
             and self._fetched_s - (source.starved_since_s or math.inf) < _STARVED_S
         ]
         fraction = min((source.waiting / source.left for source in pacing), default=1.0)
-        fraction = min(fraction, LOAD_RECORDS / max(sum(source.left for source in pacing), 1))
+        fraction = min(fraction, self._load_records / max(sum(source.left for source in pacing), 1))
         quotas = {where: source.waiting for where, source in self._sources.items()}
         for where, source in behind.items():
-            most = LOAD_RECORDS // len(behind) if source not in pacing else LOAD_RECORDS
+            most = math.ceil(self._load_records / (1 if source in pacing else len(behind)))
             quotas[where] = min(math.ceil(fraction * source.left), most)
         taken = {where: self._sources[where].take(quota) for where, quota in quotas.items()}
         return {where: Records.chain(parts) for where, parts in taken.items() if parts}

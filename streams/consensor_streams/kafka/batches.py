@@ -39,7 +39,6 @@ _CONSUMER_OPTIONS: Final = {
     "max_poll_interval_ms": 2**31 - 1,
     "metadata_max_age_ms": 30_000,
     "fetch_max_wait_ms": int(TICK_S * 1_000),
-    # With what waits in a lane, this bounds a round, which must be far shorter than the session.
     "fetch_max_bytes": 4 * 2**20,
     "max_partition_fetch_bytes": 2**20,
 }

@@ -21,9 +21,11 @@ from consensor_streams.kafka.leases import BatchAgent, Fetch, Lease
 from consensor_streams.kafka.packing import Packer
 from consensor_streams.kafka.pipeline import Pipeline
 from consensor_streams.kafka.producing import Producer
+from consensor_streams.kafka.rounds import round_instances
 from consensor_streams.kafka.sending import PATIENCE_S, Outbox, close_producer, open_producer
 from consensor_streams.state.packs import clock_pack, source_name
 
+_LOAD_RECORDS: Final = 32_000
 _COMMIT_EVERY_S: Final = 1.0
 _LAG_POLL_S: Final = 0.05
 _LAG_BYTES: Final = 8 * 2**20
@@ -55,6 +57,9 @@ class Intake(BatchAgent):
     def __init__(self, pipeline: Pipeline) -> None:
         self.topics = pipeline.topics.inputs
         self._pipeline, self._packer = pipeline, Packer(pipeline)
+        fitting = round_instances(pipeline.plan.ensemble) * pipeline.plan.shards
+        self._load_records = min(fitting, _LOAD_RECORDS)
+        """A shard's pack of a load must fit into one round."""
         self._clock_every_s = min(pipeline.plan.deadline_ms / 4_000, 1.0)
         self._most_unread = _EMBEDDED_LAG_BYTES if pipeline.connection.embedded else _LAG_BYTES
         self._unread: defaultdict[TopicPartition, _Unread] = defaultdict(_Unread)
@@ -62,7 +67,7 @@ class Intake(BatchAgent):
 
     async def start(self, lease: Lease) -> None:
         self._lease = lease
-        self._backlog = Backlog(self._pipeline.topics.feedback)
+        self._backlog = Backlog(self._pipeline.topics.feedback, self._load_records)
         self._acknowledged: Offsets = {}
         self._committed: Offsets = {}
         self._clocks = Every(self._clock_every_s, at_once=True)

@@ -18,6 +18,7 @@ from consensor_streams.kafka.logs import Logs, open_logs, partitions_of
 from consensor_streams.kafka.observer import Observer
 from consensor_streams.kafka.pipeline import Pipeline
 from consensor_streams.kafka.restoring import Restoration
+from consensor_streams.kafka.rounds import round_instances, rounds
 from consensor_streams.kafka.sending import PATIENCE_S
 from consensor_streams.kafka.statistics import SnapshotReader
 from consensor_streams.kafka.tenure import Tenure
@@ -42,6 +43,7 @@ class Shards(BatchAgent):
         self.topics = [pipeline.topics.events]
         self._pipeline, self._partitions, self._local = pipeline, partitions, local
         self._observer, self._kind_of_transactions = observer, transactions
+        self._round_instances = round_instances(pipeline.plan.ensemble)
         self._transactions: Transactions | None = None
         self._clients = AsyncExitStack()
         self.tenure: Tenure | None = None
@@ -60,7 +62,7 @@ class Shards(BatchAgent):
         )
         latest = await self._latest_snapshots(snapshots, uncommitted, min(shards))
         try:
-            engine = Engine(pipeline.plan, store, shards, latest)
+            engine = Engine(pipeline.plan, store, shards, latest, self._round_instances // 2)
         except StaleSnapshotError as error:
             raise ClusterError(
                 f"topic {pipeline.topics.statistics} has lost records ({error}); "
@@ -87,7 +89,15 @@ class Shards(BatchAgent):
 
     async def process(self, fetch: Fetch) -> None:
         next_round_s = time.monotonic() + self._pipeline.commit_interval_ms / 1_000
-        if self.tenure and await self.tenure.run_round(fetch):
+        if not (tenure := self.tenure):
+            return
+        for round_ in rounds(fetch, self._round_instances):
+            has_committed = await tenure.run_round(round_)
+            if tenure.lease.revoked:
+                return
+            if has_committed:
+                tenure.lease.note_progress()
+        if has_committed:
             await asyncio.sleep(next_round_s - time.monotonic())
 
     async def stop(self, failed: bool) -> None:

@@ -10,11 +10,12 @@ from aiokafka import TopicPartition
 from consensor_streams.engine import Clock, Engine, Events
 from consensor_streams.kafka.clients import Offsets, now_ms
 from consensor_streams.kafka.every import Every
-from consensor_streams.kafka.leases import Fetch, Lease
+from consensor_streams.kafka.leases import Lease
 from consensor_streams.kafka.logs import Logs, partitions_of
 from consensor_streams.kafka.observer import Observer
 from consensor_streams.kafka.pipeline import Pipeline
 from consensor_streams.kafka.publishing import Draft, Visibility
+from consensor_streams.kafka.rounds import Round
 from consensor_streams.kafka.statistics import SnapshotReader, add_snapshot
 from consensor_streams.kafka.transactions import Transactions
 from consensor_streams.kafka.trimming import Trimmer
@@ -24,7 +25,7 @@ from consensor_streams.state.packs import source_name
 from consensor_streams.state.staged import StagedStore
 
 _STEPS_PER_ROUND: Final = 4
-"""With the bound on a fetch, this keeps a transaction far inside its time-out."""
+"""Time may close twice as many instances as a round's packs can open, so it catches up."""
 
 
 @dataclass
@@ -67,13 +68,13 @@ class Tenure:
         events = self._topics.events
         return {TopicPartition(events, each): self._checkpoints[each].position for each in shards}
 
-    async def run_round(self, fetch: Fetch) -> bool:
-        """Apply what was fetched, let time pass, and commit. Returns whether there was a need."""
+    async def run_round(self, round_: Round) -> bool:
+        """Apply its packs, let time pass, and commit. Returns whether there was a need."""
         draft = Draft(self._topics, self.partitions)
-        events, dead_letters, taking_part = self._unpack(fetch)
+        events, dead_letters, taking_part = self._unpack(round_)
         draft.add_dead_letters(dead_letters)
         # Time reaches a shard in its packs, so without any, nothing new falls due.
-        if fetch.batches or self._needs_step:
+        if round_.packs or self._needs_step:
             self._step(events, draft)
         self._report_is_stale |= bool(self.store.changed)
         if self._report_is_stale and self._reports.is_due():
@@ -111,17 +112,12 @@ class Tenure:
         self._vote_sources = sources(self._topics.instances, *self._topics.predictions_topics)
         self._feedback_sources = sources(self._topics.feedback)
 
-    def _unpack(self, fetch: Fetch) -> Unpacked:
-        for where, position in fetch.positions.items():
-            if position != (checkpoint := self._checkpoints[where.partition]).position:
+    def _unpack(self, round_: Round) -> Unpacked:
+        for shard, position in round_.positions.items():
+            if position != (checkpoint := self._checkpoints[shard]).position:
                 checkpoint.position = position
-                self._moved.add(where.partition)
-        return self._unpacker.unpack(
-            {
-                where.partition: [record.value for record in batches.records()]
-                for where, batches in fetch.batches.items()
-            }
-        )
+                self._moved.add(shard)
+        return self._unpacker.unpack(round_.packs)
 
     def _step(self, events: Events, draft: Draft) -> None:
         # Later than the last step's, or that step's publication would vouch for this one's.

@@ -11,7 +11,7 @@ from consensor_streams.engine.clock import NEVER
 from consensor_streams.kafka.load_reading import DeadLetter, LoadReader
 from consensor_streams.state.changelog import Checkpoint
 from consensor_streams.state.loads import Load
-from consensor_streams.state.packs import Pack, decode_pack
+from consensor_streams.state.packs import Pack
 
 
 class Unpacked(NamedTuple):
@@ -29,13 +29,12 @@ class Unpacker:
         self._reader = LoadReader(plan)
         self._through_ms: dict[int, dict[str, int]] = {shard: {} for shard in checkpoints}
 
-    def unpack(self, encoded: Mapping[int, Iterable[bytes | None]]) -> Unpacked:
-        """`encoded` has each shard's next packs."""
+    def unpack(self, by_shard: Mapping[int, Iterable[Pack]]) -> Unpacked:
         packs: list[Pack] = []
         owners, floors = [], []
-        for shard, own in encoded.items():
+        for shard, own in by_shard.items():
             seen = self._checkpoints[shard].sources
-            for pack in map(decode_pack, own):
+            for pack in own:
                 self._through_ms[shard] |= pack.through_ms
                 packs += [pack] if pack.events else []
                 owners += [shard] * len(pack.spans)

@@ -52,9 +52,7 @@ class Load:
     def join(cls, packs: Sequence[Pack]) -> "Load":
         events = np.frombuffer(bytearray().join(pack.events for pack in packs), EVENT)
         counts = [len(pack.events) // EVENT.itemsize for pack in packs]
-        sizes = np.array(
-            [(len(p.spans), len(p.id_sizes) // SIZE.itemsize, len(p.entries)) for p in packs]
-        )
+        sizes = np.array([(len(pack.spans), pack.instances, len(pack.entries)) for pack in packs])
         for name, starts in zip(("span", "id", "entry"), (sizes.cumsum(0) - sizes).T, strict=True):
             events[name] += starts.repeat(counts)
         return cls(

@@ -90,6 +90,10 @@ class Pack(msgspec.Struct, gc=False):
     parts: list[tuple[str, Role, str | None, list[_FirstEvent]]] = []
     """All that version 1 had; see `decode_pack`."""
 
+    @property
+    def instances(self) -> int:
+        return len(self.id_sizes) // SIZE.itemsize
+
 
 _FORMAT: Final = Format("a record of the events topic", Pack, FORMAT_VERSION)
 _encode = msgspec.msgpack.Encoder().encode

@@ -4,11 +4,12 @@ import random
 
 from aiokafka import TopicPartition
 
-from consensor_streams.kafka.backlog import LOAD_RECORDS, Backlog
+from consensor_streams.kafka.backlog import Backlog
 from consensor_streams.kafka.fetched import Batches
 from consensor_streams.kafka.leases import Fetch
 from tests.support.records import batch_of
 
+LOAD_RECORDS = 32_000
 INSTANCES, VOTES, FEEDBACK = (
     TopicPartition(name, 0) for name in ("instances", "votes", "feedback")
 )
@@ -16,8 +17,8 @@ INSTANCES, VOTES, FEEDBACK = (
 
 class Feed:
     def __init__(self, ends):
-        self.backlog, self.ends, self.fetched = Backlog("feedback"), ends, dict.fromkeys(ends, 0)
-        self.now_s = 1.0
+        self.backlog, self.now_s = Backlog("feedback", LOAD_RECORDS), 1.0
+        self.ends, self.fetched = ends, dict.fromkeys(ends, 0)
 
     def fetch(self, counts, step=1):
         """The partitions that it reads to their end are read through `now_s`."""

@@ -32,7 +32,7 @@ def pipeline(**changes):
 async def packs(pipeline, role, values, first=0, key=None, partition=0):
     source = TopicPartition(f"test.{role}", partition)
     load = await Packer(pipeline).load({source: records_of(values, first, key)})
-    return [pack for _, pack in load.packs(1, {})]
+    return [decode_pack(pack) for _, pack in load.packs(1, {})]
 
 
 def unpack(pipeline, packs):
@@ -58,7 +58,7 @@ async def test_events_that_intake_sends_again_in_other_packs_are_dropped_one_by_
 def test_a_shards_time_is_that_of_its_slowest_source():
     unpacker = Unpacker(pipeline(shards=2).plan, {0: Checkpoint(), 1: Checkpoint()})
     clocks = {"in/0": 30, "in/1": 20, "other/0": 10}, {"in/0": 30}
-    unpacker.unpack({shard: [clock_pack(clock)] for shard, clock in enumerate(clocks)})
+    unpacker.unpack({shard: [decode_pack(clock_pack(clock))] for shard, clock in enumerate(clocks)})
     assert unpacker.through_ms(["in/0", "in/1"]).tolist() == [20, NEVER]
 
 
@@ -103,7 +103,7 @@ async def test_the_usual_ways_to_write_a_vote_are_plain():
         b'{"classifier": "a", "label": "ham", "why": "%b"}' % (b"long " * 200),
     ]
     (pack,) = await packs(pipeline(), "predictions", values, key=b"key")
-    assert Whole not in map(type, decode_pack(pack).entries)
+    assert Whole not in map(type, pack.entries)
 
 
 ODD = [
