@@ -71,7 +71,9 @@ def check_version(what: str, data: bytes, known: int) -> None:
 
 
 def pack(array: NDArray[Any]) -> bytes:
-    return zlib.compress(array.tobytes(), level=1)
+    # Decayed sums shrink by a twentieth, and take 40 ms a megabyte to do it.
+    is_noise = array.dtype == np.float64 and np.count_nonzero(array) > max(array.size // 2, 4_096)
+    return zlib.compress(array.tobytes(), level=0 if is_noise else 1)
 
 
 def unpack(data: bytes, column: Column) -> NDArray[Any]:

@@ -216,6 +216,11 @@ class Statistics:
         """Rises whenever totals change other than through `add`: time to fit again."""
         return self._clock.merges
 
+    @property
+    def size(self) -> int:
+        """The bytes of the tallies, with one segment each."""
+        return sum(8 * math.prod(tally._column.shape) for tally in self._tallies.values())
+
     def tally(
         self, name: str, *axes: Names, half_life: float = math.inf, per: Per = "instances"
     ) -> Tally:

@@ -16,6 +16,7 @@ from consensor.errors import UserError
 from consensor.memory import manage_memory
 from consensor.settings import Settings, plan_of
 from consensor.settings.cluster import connection_of, formats_of, on_embedded_broker, topics_of
+from consensor.settings.planning import worker_plan_of
 from consensor.watch.observer import Watch
 from consensor_models.shares import NewerFormatError
 from consensor_streams.kafka.pipeline import Pipeline
@@ -54,7 +55,7 @@ async def run_worker(
     kind: type[Worker] = Worker,
 ) -> None:
     """Until `stopping` is set. Raises `UserError` or `ClusterError`."""
-    plan_of(settings)  # Bad settings are named before an unreachable broker is waited for.
+    worker_plan_of(settings)  # Bad settings are named before an unreachable broker is waited for.
     connection = await probe(connection_of(settings))
     async with AsyncExitStack() as stack:
         state_dir = settings.state_dir.expanduser() / settings.name

@@ -20,5 +20,8 @@ VARIANTS: Final = 100
 
 SHARDS: Final = 1_024
 
+STATISTICS_BYTES: Final = 160 * 2**20
+"""What a worker's models learn, which it must publish in one transaction."""
+
 MAGNITUDE: Final = 1e15
 """Of a cost, a reward, a weight or a time, so that sums of squares stay finite."""

@@ -54,3 +54,17 @@ def test_killing_one_of_two_workers_loses_and_repeats_nothing(kafka, pipeline_na
         pipeline.wait(lambda: pipeline.read("regret")[-1]["rewards"] >= total, "every reward")
         last = pipeline.read("regret")[-1]
         assert (last["instances"], last["rewards"], last["accuracy"]) == (total, total, 1)
+
+
+def test_a_backlog_of_wide_instances_is_taken_in_small_rounds(kafka, pipeline_name, tmp_path):
+    crowd = "".join(f"classifiers.w{n} = {{ sparse = true }}\n" for n in range(1_000))
+    settings = f'classes = ["ham", "spam"]\nshards = 2\nclassifiers.a = {{}}\n{crowd}'
+    with Pipeline(kafka, pipeline_name, tmp_path, settings) as pipeline:
+        pipeline.create_topics()
+        send_votes(pipeline, "a", range(3_000))
+        worker = pipeline.start_worker()
+        pipeline.read("consensus", 3_000)
+        worker.stop()
+        consensus = pipeline.read_to_end("consensus")
+    assert sorted(int(each["id"]) for each in consensus) == [*range(3_000)]
+    assert max(Counter(each["time"] for each in consensus).values()) < 400

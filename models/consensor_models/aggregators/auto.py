@@ -54,7 +54,10 @@ class Auto(Aggregator):
         self._groups = Groups(ensemble)
         self._reliability = Reliability(self._groups, self.statistics)
         self._correction = Correction(self._groups, self.statistics, self._reliability)
-        self._schedule = Schedule(self.statistics, growth=0.1, longest_gap=500)
+        # Where the confusion matrices have millions of cells, a fit must serve more rows.
+        millions = len(self._groups) * self._groups.classes // 1_000_000
+        self._first_piece = 4 + 100 * millions
+        self._schedule = Schedule(self.statistics, growth=0.1, longest_gap=500 * (1 + millions))
         self._observed: tuple[Votes, list[_Block]] | None = None
 
     def predict(self, votes: Votes) -> Belief:
@@ -68,9 +71,9 @@ class Auto(Aggregator):
 
     def _observe(self, votes: Votes) -> None:
         self._refresh()
-        rest = votes
+        rest, first = votes, self._first_piece
         # Early rows go in small pieces, so that the later ones get better soft labels.
-        while (piece := self._reliability.instances // 8 + 4) < min(len(rest), BLOCK_ROWS):
+        while (piece := self._reliability.instances // 8 + first) < min(len(rest), BLOCK_ROWS):
             self._count(rest[:piece])
             self._refresh()
             rest = rest[piece:]

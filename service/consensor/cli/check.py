@@ -14,6 +14,7 @@ from consensor.cli.options import with_settings
 from consensor.errors import UserError
 from consensor.settings import Settings
 from consensor.settings.cluster import topics_of
+from consensor.settings.planning import worker_plan_of
 
 _COLOURS: Final = {"ok": "green", "note": "yellow", "FAIL": "red"}
 
@@ -31,6 +32,8 @@ def command(settings: Settings, only: Process | None, data: str | None) -> None:
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     processes = [only] if only else PROCESSES
     instance_data = None if data is None else _json(data)
+    if "worker" in processes:
+        worker_plan_of(settings)
     _list_needs(settings, processes)
     if failures := asyncio.run(_report(settings, processes, instance_data)):
         more = f" (and {len(failures) - 1} more above)" if len(failures) > 1 else ""

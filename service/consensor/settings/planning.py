@@ -17,6 +17,7 @@ from consensor_models.labels import folded
 from consensor_models.learners import LEARNERS
 from consensor_models.learners.base import Learner
 from consensor_models.rules import AllOf, AnyOf, PythonRule, Rule, WeightedSum
+from consensor_streams import limits
 from consensor_streams.engine import Plan
 from consensor_streams.engine.learning import Learning
 from consensor_streams.engine.vocabulary import Vocabulary
@@ -31,6 +32,18 @@ def plan_of(settings: Settings) -> Plan:
         Learning(plan)  # The models refuse what they cannot serve.
     except ValueError as error:
         raise UserError(str(error)) from None
+    return plan
+
+
+def worker_plan_of(settings: Settings) -> Plan:
+    """Like `plan_of`, but it also refuses models too large for workers to share."""
+    plan = plan_of(settings)
+    if (size := Learning(plan).statistics.size) > limits.STATISTICS_BYTES:
+        raise UserError(
+            f"the models' statistics take {size / 2**20:,.0f} MiB, and a worker's limit is "
+            f"{limits.STATISTICS_BYTES // 2**20}; they grow with the variants times the square of "
+            'the classes, so use fewer of either, or aggregator = "majority"'
+        )
     return plan
 
 

@@ -119,7 +119,8 @@ class Backlog:
 
     def next_load(self) -> dict[TopicPartition, Records]:
         """Nothing, if all that waits must wait for more of another partition."""
-        behind = {w: s for w, s in self._sources.items() if s.left > _LIVE_RECORDS}
+        live = min(_LIVE_RECORDS, self._load_records // max(len(self._sources), 1))
+        behind = {where: s for where, s in self._sources.items() if s.left > live}
         pacing = [
             source
             for where, source in behind.items()

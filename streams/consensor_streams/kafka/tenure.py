@@ -58,7 +58,7 @@ class Tenure:
         """Shards whose position is ahead of their committed checkpoint."""
         self._report_is_stale = False
         self._reports = Every(1.0, at_once=True)
-        self._shares = Every(2.0)
+        self._shares = Every(_share_every_s(self.engine.learning.statistics.size))
         self._receipts = Every(2.0)
         self._idle_commits = Every(5.0)
         self._trimmer = Trimmer(self.pipeline, self.store, self.logs)
@@ -179,3 +179,8 @@ class Tenure:
         if news := await self.snapshots.read(self.engine.lead):
             self.engine.receive(news)
             self._report_is_stale = True
+
+
+def _share_every_s(size: int) -> float:
+    """Large statistics go out less often, but the lessons since must stay quick to repeat."""
+    return min(max(size / 2**23, 2.0), 8.0)

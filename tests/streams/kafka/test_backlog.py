@@ -62,6 +62,13 @@ def test_live_traffic_does_not_wait_for_a_backlog():
     assert feed.sizes() == {INSTANCES: 1_000, VOTES: 500}
 
 
+def test_many_short_partitions_make_no_larger_load():
+    ends = {TopicPartition("votes", number): 1_000 for number in range(64)}
+    feed = Feed(ends)
+    feed.fetch(ends)
+    assert [sum(feed.sizes().values()) for _ in range(3)] == [LOAD_RECORDS, LOAD_RECORDS, 0]
+
+
 def test_votes_never_wait_for_feedback():
     feed = Feed({VOTES: 5_000, FEEDBACK: 1_000_000})
     feed.fetch({VOTES: 5_000, FEEDBACK: 1_000})
