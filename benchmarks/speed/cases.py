@@ -89,6 +89,7 @@ CASES = {
     "100-classes": partial(worker, share=0.5, classes=100),
     "confidences": partial(worker, share=0.5, steady=False, detail="confidence"),
     "probabilities": partial(worker, share=0.15, steady=False, detail="probabilities"),
+    "ids-in-keys": partial(worker, share=0.5, steady=False, id_in_value=False),
     "idle": idle,
     "light": light,
 }

@@ -30,6 +30,7 @@ class Workload:
     variants: int = 1
     detail: str = ""
     """What a prediction has beside its label: "confidence" or "probabilities"."""
+    id_in_value: bool = True
 
     def __post_init__(self):
         self._random = np.random.default_rng(0)
@@ -64,8 +65,11 @@ class Workload:
                 feedback[row + _FEEDBACK_LAG] = ("feedback", id_, value)
             if row in feedback:
                 stream.append(feedback.pop(row))
+        stream += feedback.values()
+        if not self.id_in_value:
+            stream = [(role, id_, v.replace(b'"id":"%s",' % id_, b"")) for role, id_, v in stream]
         return Part(
-            [*stream, *feedback.values()],
+            stream,
             {id_: f"class-{label}" for id_, label in zip(ids, truth.tolist(), strict=True)},
             {id_ for id_, whole in zip(ids, present.all(axis=1), strict=True) if whole},
         )

@@ -12,6 +12,7 @@ from consensor_streams.engine.events import OUTCOMES, ROLES
 from consensor_streams.engine.identity import identify
 from consensor_streams.engine.reader import EventReader
 from consensor_streams.engine.snapshot import Snapshot
+from consensor_streams.messages import Assignment
 
 BASE = {
     "name": "test",
@@ -52,7 +53,8 @@ class LogStore(MemoryStore):
 
 
 def assignments_of(outputs):
-    return [each for asked in outputs.asked for each in messages.assignments(asked)]
+    texts = [text for asked in outputs.asked for text in messages.assignments_json(asked).tolist()]
+    return [msgspec.json.decode(text, type=Assignment) for text in texts]
 
 
 def consensus_of(outputs):

@@ -27,7 +27,6 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _numba: Final[Any] = numba
 _TYPES: Final = {
     int: _numba.int64,
-    float: _numba.float64,
     Octets: _numba.uint8[::1].copy(readonly=True),
     Places: _numba.int64[::1].copy(readonly=True),
     ShortPlaces: _numba.int32[::1].copy(readonly=True),

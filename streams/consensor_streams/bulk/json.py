@@ -6,7 +6,7 @@
 [b'{"id":"a","p":{"x":0.25,"y":0.75}}', b'{"id":7,"p":{"x":1.0}}']
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Final
@@ -104,12 +104,23 @@ def fractions(values: Floats) -> Json:
 
 def members(keys: tuple[str, ...], values: Json, shown: Bools | None = None) -> Json:
     """An object for each row of (rows, keys) values, of those that are `shown`."""
-    return _listed(b"{", keys, values, shown, b"}")
+    if shown is None or shown.all():
+        return _enclosed(b"{}", Json.chain([_keys(keys, b":"), values]))
+
+    def objects(rows: Bools | slice) -> Json:
+        own = Json(values.tables, values.places[rows])
+        return _enclosed(b"{}", Json.chain([_keys(keys, b":", shown[rows]), own]).only(shown[rows]))
+
+    return _unless_empty(b"{}", shown, objects)
 
 
 def names(keys: tuple[str, ...], shown: Bools) -> Json:
     """An array for each row, of the keys that are `shown`."""
-    return _listed(b"[", keys, None, shown, b"]")
+
+    def arrays(rows: Bools | slice) -> Json:
+        return _enclosed(b"[]", _keys(keys, b"", shown[rows]).only(shown[rows]))
+
+    return _unless_empty(b"[]", shown, arrays)
 
 
 def record(fields: Mapping[str, Json], optional: Mapping[str, tuple[Json, Bools]] = {}) -> Json:
@@ -123,28 +134,29 @@ def record(fields: Mapping[str, Json], optional: Mapping[str, tuple[Json, Bools]
     return Json.chain([*parts, literal(b"}")])
 
 
-def _listed(
-    opening: bytes, keys: tuple[str, ...], values: Json | None, shown: Bools | None, closing: bytes
-) -> Json:
-    if shown is not None and (has_any := shown.any(axis=1)).mean() < 0.5:
-        # The few rows that list anything are written apart, and then are one piece each.
-        tables = [_table(opening + closing)]
-        if has_any.any():
-            some = values and Json(values.tables, values.places[has_any])
-            tables.append(_listed(opening, keys, some, shown[has_any], closing).texts())
-        return Json(tuple(tables), (1 + has_any * has_any.cumsum())[:, None])
-    is_whole = shown is None or shown.all()
-    is_later = np.arange(len(keys)) > 0 if shown is None or is_whole else shown.cumsum(axis=1) > 1
-    table = _keys(keys, b"" if values is None else b":")
-    items = Json((table,), (np.arange(1, len(keys) + 1) + len(keys) * is_later)[..., None])
-    items = items if values is None else Json.chain([items, values])
-    items = items if shown is None else items.only(shown)
+def _unless_empty(empty: bytes, shown: Bools, write: Callable[[Bools | slice], Json]) -> Json:
+    """Where few rows list anything, those are written apart, and then are one piece each."""
+    has_any = np.asarray(shown.any(axis=1))
+    if has_any.mean() >= 0.5:
+        return write(slice(None))
+    tables = (_table(empty), write(has_any).texts()) if has_any.any() else (_table(empty),)
+    return Json(tables, (1 + has_any * has_any.cumsum())[:, None])
+
+
+def _enclosed(brackets: bytes, items: Json) -> Json:
     inside = Json(items.tables, items.places.reshape(*items.places.shape[:-2], -1))
-    return Json.chain([literal(opening), inside, literal(closing)])
+    return Json.chain([literal(brackets[:1]), inside, literal(brackets[1:])])
+
+
+def _keys(keys: tuple[str, ...], suffix: bytes, shown: Bools | None = None) -> Json:
+    """With a comma before all but the first that is `shown`."""
+    is_later = np.arange(len(keys)) > 0 if shown is None else shown.cumsum(axis=1) > 1
+    places = np.arange(1, len(keys) + 1) + len(keys) * is_later
+    return Json((_key_table(keys, suffix),), places[..., None])
 
 
 @lru_cache(maxsize=64)
-def _keys(keys: tuple[str, ...], suffix: bytes) -> Texts:
+def _key_table(keys: tuple[str, ...], suffix: bytes) -> Texts:
     """Each as the first of a list, and each after a comma."""
     written = [_encoder.encode(key) + suffix for key in keys]
     return Texts.of([b"", *written, *(b"," + key for key in written)])

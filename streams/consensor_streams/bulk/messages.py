@@ -14,15 +14,10 @@ from consensor_streams.bulk.json import DIGITS, Json
 from consensor_streams.bulk.texts import Texts
 from consensor_streams.engine.events import SILENT
 from consensor_streams.engine.outputs import Asked, Closed
-from consensor_streams.messages import Assignment, ConceptConsensus, Consensus
+from consensor_streams.messages import ConceptConsensus, Consensus
 
-_decode_assignment: Final = msgspec.json.Decoder(Assignment).decode
 _decode_consensus: Final = msgspec.json.Decoder(Consensus).decode
 _ALWAYS: Final = np.ones(1, bool)
-
-
-def assignments(asked: Asked) -> list[Assignment]:
-    return list(map(_decode_assignment, assignments_json(asked).tolist()))
 
 
 def consensus(closed: Closed) -> list[Consensus]:

@@ -87,11 +87,18 @@ def _receive_predictions(step: Step, events: PredictionEvents) -> None:
     for name in ("answer", "label", "confidence"):
         rows[name][cells] = getattr(events, name)[taken]
     if events.probabilities or events.clusters:
-        for place, position, m in np.c_[np.flatnonzero(taken), *cells].tolist():
-            if soft := events.probabilities.get(place):
-                step.table.details_of(position).probabilities[ensemble.names[m]] = soft
-            if (cluster := events.clusters.get(place)) is not None:
-                step.table.details_of(position).clusters[ensemble.names[m]] = cluster
+        _keep_details(step, events, at, taken)
+
+
+def _keep_details(step: Step, events: PredictionEvents, at: Ints, taken: Bools) -> None:
+    names, details_of = step.plan.ensemble.names, step.table.details_of
+    positions, who, is_taken = at.tolist(), events.classifier.tolist(), taken.tolist()
+    for place, soft in events.probabilities.items():
+        if is_taken[place]:
+            details_of(positions[place]).probabilities[names[who[place]]] = soft
+    for place, cluster in events.clusters.items():
+        if is_taken[place]:
+            details_of(positions[place]).clusters[names[who[place]]] = cluster
 
 
 def _receive_feedback(step: Step, events: FeedbackEvents) -> None:

@@ -1,7 +1,9 @@
 """Which instance a record is about."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache
+from itertools import repeat
 from typing import cast
 
 import msgspec
@@ -35,13 +37,16 @@ def identify(keys: Sequence[bytes | None], values: Sequence[bytes | None]) -> li
         ids = [each.id for each in map(_decode_text_id, cast(Sequence[bytes], values))]
         if max(map(len, ids), default=0) <= ID_CHARACTERS and "\0" not in "".join(ids):
             return ids
-    return list(map(_identify, keys, values))
+    from_key = cache(_from_key)  # An instance's records share their key.
+    return list(map(_identify, keys, values, repeat(from_key)))
 
 
-def _identify(key: bytes | None, value: bytes | None) -> str:
+def _identify(
+    key: bytes | None, value: bytes | None, from_key: Callable[[bytes | None], str]
+) -> str:
     try:
         given = _decode_id(value or b"").id
-        id_ = _from_key(key) if given is None else as_text(given)
+        id_ = from_key(key) if given is None else as_text(given)
     except (ValueError, RecursionError):
         return ""
     return id_ if len(id_) <= ID_CHARACTERS and "\0" not in id_ else ""

@@ -1,8 +1,10 @@
 """From the names in messages to the ensemble's indices."""
 
+import struct
 import zlib
 from array import array
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from operator import itemgetter
 
 import numpy as np
 
@@ -29,12 +31,24 @@ class _Classes:
         self.declared = concept.classes
         self._exact = {as_text(label): index for index, label in enumerate(concept.classes)}
         self._folded = positions(concept.classes)
+        self._in_order: Callable[[Mapping[str, float]], Sequence[float]] = itemgetter(*self._exact)
 
     def index(self, label: Label) -> int:
         index = self._exact.get(label if type(label) is str else as_text(label))
         if index is None and (index := self._folded.get(folded(label))) is None:
             raise _unknown("unknown_class", label, self.declared)
         return index
+
+    def chances(self, named: Mapping[str, float]) -> Sequence[float]:
+        """One for each class. What is left of 1 goes to those not named."""
+        if named.keys() == self._exact.keys():
+            return self._in_order(named)
+        given = {self.index(label): p for label, p in named.items()}
+        if len(given) < len(named):
+            raise InvalidRecordError("invalid_field", "probabilities name a class twice")
+        total, unnamed = sum(given.values()), len(self.declared) - len(given)
+        rest = max(1 - total, 0) / unnamed if unnamed and (total or len(given) == 1) else 0
+        return [given.get(index, rest) for index in range(len(self.declared))]
 
 
 class Voter:
@@ -46,6 +60,7 @@ class Voter:
         self._chooses_self = classifier.chooses_self
         self._variants = {variant.name: k for k, variant in enumerate(classifier.variants)}
         self._classes = _Classes(ensemble.concepts[classifier.concept])
+        self._pack = struct.Struct(f"{len(self._classes.declared)}f").pack  # Quicker than `array`.
         self.label = self._cluster if self.clusters else self._classes.index
 
     def variant(self, name: str | int) -> int:
@@ -65,15 +80,10 @@ class Voter:
             if size != 2 or score is None:
                 raise InvalidRecordError("invalid_field", f"a score needs 2 classes, not {size}")
             return array("f", (1 - score, score))
-        given = {self._classes.index(label): p for label, p in named.items()}
-        total, unnamed = sum(given.values()), size - len(given)
-        if len(given) < len(named):
-            raise InvalidRecordError("invalid_field", "probabilities name a class twice")
-        if total == 0 and len(given) != 1:
+        chances = self._classes.chances(named)
+        if not (total := sum(chances)):
             raise InvalidRecordError("invalid_field", "probabilities are all zero")
-        rest = max(1 - total, 0) / unnamed if unnamed else 0
-        total += rest * unnamed
-        return array("f", [given.get(index, rest) / total for index in range(size)])
+        return array("f", self._pack(*[p / total for p in chances]))
 
     def _cluster(self, label: Label) -> int:
         """Small whole numbers keep apart; any other name may share its place with another."""

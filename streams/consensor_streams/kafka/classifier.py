@@ -18,6 +18,7 @@ from consensor_streams.kafka.classifier_sources import Source
 from consensor_streams.kafka.clients import Offsets
 from consensor_streams.kafka.connection import Connection
 from consensor_streams.kafka.leases import BatchAgent, Fetch, Lease
+from consensor_streams.kafka.partitioner import partitions_of
 from consensor_streams.kafka.producing import Producer
 from consensor_streams.kafka.sending import Outbox, close_producer, open_producer
 from consensor_streams.messages import Prediction
@@ -87,8 +88,9 @@ class _Publisher:
             self._has_work.clear()
             sending, self._waiting, outbox = self._waiting, [], Outbox()
             keys = [str(prediction.id).encode() for _, _, prediction in sending]
-            values = [_encode(prediction) for _, _, prediction in sending]
-            outbox.add_keyed(self._destination.topic, self._destination.partitions, keys, values)
+            places = partitions_of(keys, self._destination.partitions).tolist()
+            for place, key, (_, _, prediction) in zip(places, keys, sending, strict=True):
+                outbox.add(self._destination.topic, place, key, _encode(prediction))
             await outbox.send(self._producer)
             for ledger, offset, _ in sending:
                 ledger.unsettled.remove(offset)

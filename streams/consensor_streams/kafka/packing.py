@@ -1,9 +1,8 @@
 """From input records to a load: each one's id, and as little else as its shard needs."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Final
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 from aiokafka import TopicPartition
@@ -14,12 +13,9 @@ from consensor_streams.bulk.forms import Cut
 from consensor_streams.bulk.plain import Opening, PlainVotes, read_instances
 from consensor_streams.bulk.texts import Texts
 from consensor_streams.engine.identity import identify
-from consensor_streams.kafka.formats import Translation
 from consensor_streams.kafka.pipeline import Pipeline
 from consensor_streams.state.loads import Load
 from consensor_streams.state.packs import EVENT, Entry, Original, Span, Whole, source_name
-
-_NO_DATA: Final = Texts.of([b""])
 
 
 @dataclass
@@ -37,6 +33,20 @@ class _Events:
             column[at] = getattr(others, name)
 
 
+@dataclass
+class _Lists:
+    """What the events of one load point into."""
+
+    ids: list[Texts] = field(default_factory=list)
+    data: list[Texts] = field(default_factory=lambda: [Texts.of([b""])])
+    entries: list[Entry] = field(default_factory=list)
+
+    def enter(self, entries: Iterable[Entry]) -> Ints:
+        start = len(self.entries)
+        self.entries += entries
+        return np.arange(start, len(self.entries))
+
+
 class Packer:
     def __init__(self, pipeline: Pipeline) -> None:
         self._formats, self._roles = pipeline.formats, pipeline.roles
@@ -45,9 +55,7 @@ class Packer:
 
     async def load(self, sources: Mapping[TopicPartition, Records]) -> Load:
         """No source may be empty. Raises `RegistryUnavailableError`."""
-        self._ids: list[Texts] = []
-        self._data = [_NO_DATA]
-        self._entries: list[Entry] = []
+        lists = _Lists()
         spans: list[Span] = []
         parts: list[_Events] = []
         in_order: list[Records] = []
@@ -58,66 +66,70 @@ class Packer:
                 end = records.offsets.item(-1) + 1
                 spans.append(Span(source_name(topic, number), role, owner, end))
             in_order += own.values()
-            parts.append(await self._events(topic, Records.chain([*own.values()])))
+            parts.append(await self._events(topic, Records.chain([*own.values()]), lists))
 
         whole = _Events(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))
-        ids, events = Texts.chain(self._ids), np.empty(len(whole.id), EVENT)
+        ids, events = Texts.chain(lists.ids), np.empty(len(whole.id), EVENT)
         firsts, numbers = ids.distinct()
         events["offset"] = np.concatenate([records.offsets for records in in_order])
         events["span"] = np.arange(len(spans)).repeat([*map(len, in_order)])
         events["id"], events["entry"] = numbers.take(whole.id), whole.entry
         events["confidence"], events["cost"] = whole.confidence, whole.cost
-        return Load(spans, events, ids[firsts], self._entries, Texts.chain(self._data)[whole.data])
+        return Load(spans, events, ids[firsts], lists.entries, Texts.chain(lists.data)[whole.data])
 
-    async def _events(self, topic: str, records: Records) -> _Events:
+    async def _events(self, topic: str, records: Records, lists: _Lists) -> _Events:
+        if self._formats.moves_fields(topic):
+            return await self._unusual_events(topic, records, lists)
         cut = Cut.of(records.values)
-        is_usual = (cut.ids.sizes > 0) & (not self._formats.moves_fields(topic))
-        events = self._read(topic, records.values, cut, is_usual)
+        is_usual = cut.ids.sizes > 0
+        events = self._read(topic, records.values, cut, is_usual, lists)
         if len(at := np.flatnonzero(is_usual & (events.entry == NONE))):
-            wholes = map(Whole, records.keys[at].with_nulls(), records.values[at].tolist())
-            events.entry[at] = self._enter([*wholes])
+            keys, values = records.keys[at].with_nulls(), records.values[at].tolist()
+            events.entry[at] = lists.enter(map(Whole, keys, values))
         if len(at := np.flatnonzero(~is_usual)):
-            events.put(at, await self._unusual_events(topic, records[at]))
+            events.put(at, await self._unusual_events(topic, records[at], lists))
         return events
 
-    async def _unusual_events(self, topic: str, records: Records) -> _Events:
+    async def _unusual_events(self, topic: str, records: Records, lists: _Lists) -> _Events:
         """Of records that may need translating, or whose id takes a parser or the key to find."""
         keys, values = records.keys.with_nulls(), records.values.with_nulls()
         translated = await self._formats.translate(topic, keys, values)
         ids = Texts.of([*map(str.encode, identify(translated.keys, translated.values))])
+        refused = {position: why for position, *why in translated.refused}
         is_sound = ids.sizes > 0
-        is_sound[[refused.position for refused in translated.refused]] = False
+        is_sound[[*refused]] = False
+
+        def whole(place: int) -> Whole:
+            before, after = values[place], translated.values[place]
+            is_intact = before is after and place not in refused
+            original = None if is_intact else Original.of(before, *refused.get(place, ()))
+            return Whole(keys[place], after, original)
 
         json = Texts.of([value or b"" for value in translated.values])
-        events = self._read(topic, json, Cut.of(json)._replace(ids=ids), is_sound)
-        wholes = list(map(Whole, keys, translated.values, _originals(values, translated)))
+        events = self._read(topic, json, Cut.of(json)._replace(ids=ids), is_sound, lists)
         at = np.flatnonzero(events.entry == NONE)
-        events.entry[at] = self._enter([wholes[place] for place in at.tolist()])
+        events.entry[at] = lists.enter(map(whole, at.tolist()))
         return events
 
-    def _read(self, topic: str, values: Texts, cut: Cut, wanted: Bools) -> _Events:
+    def _read(self, topic: str, values: Texts, cut: Cut, wanted: Bools, lists: _Lists) -> _Events:
         """Only those `wanted` that are plain get an entry."""
-        ids, at = _append(self._ids, cut.ids.compact()), np.flatnonzero(wanted)
+        ids, at = _append(lists.ids, cut.ids.compact()), np.flatnonzero(wanted)
         events = _Events(np.full(len(ids), NONE), ids, ids * 0, cut.confidence, cut.cost)
         if self._roles[topic] == "predictions":
             forms, owner = cut.forms[at], self._owners.get(topic)
             firsts, numbers = forms.distinct()
             votes = [self._plain.of(form, owner) for form in forms[firsts].tolist()]
             entries = np.full(len(votes), NONE)
-            entries[[vote is not None for vote in votes]] = self._enter([*filter(None, votes)])
+            entries[[vote is not None for vote in votes]] = lists.enter(filter(None, votes))
             events.entry[at] = entries.take(numbers)
         elif self._roles[topic] == "instances" and len(at) and (read := read_instances(values[at])):
             data, contexts = read
             distinct = dict.fromkeys(contexts)
-            entries = self._enter([*map(Opening, distinct)])
+            entries = lists.enter(map(Opening, distinct))
             entry_of = dict(zip(distinct, entries.tolist(), strict=True))
             events.entry[at] = np.fromiter(map(entry_of.__getitem__, contexts), int, len(at))
-            events.data[at] = _append(self._data, data)
+            events.data[at] = _append(lists.data, data)
         return events
-
-    def _enter(self, entries: Sequence[Entry]) -> Ints:
-        self._entries += entries
-        return np.arange(len(self._entries) - len(entries), len(self._entries))
 
 
 def _append(parts: list[Texts], more: Texts) -> Ints:
@@ -132,11 +144,3 @@ def _by_topic(sources: Mapping[TopicPartition, Records]) -> dict[str, dict[int, 
     for (topic, number), records in sources.items():
         topics[topic][number] = records
     return topics
-
-
-def _originals(values: list[bytes | None], translated: Translation) -> list[Original | None]:
-    pairs = zip(values, translated.values, strict=True)
-    originals = [None if old is new else Original.of(old) for old, new in pairs]
-    for position, reason, message in translated.refused:
-        originals[position] = Original.of(values[position], reason, message)
-    return originals

@@ -1,8 +1,9 @@
 """From the engine's outputs to records, and when the classifiers can read them."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 
 import msgspec
 import numpy as np
@@ -12,7 +13,6 @@ from consensor_streams.bulk.messages import assignments_json, consensus_json
 from consensor_streams.bulk.texts import Texts
 from consensor_streams.engine import Outputs
 from consensor_streams.engine.clock import NEVER
-from consensor_streams.engine.outputs import Asked, Closed
 from consensor_streams.kafka.clients import Offsets
 from consensor_streams.kafka.load_reading import DeadLetter
 from consensor_streams.kafka.observer import LATEST, Commit, Refusal
@@ -39,15 +39,14 @@ class Draft:
         self._outputs += steps
         if closed := [part for each in steps for part in (each.closed, each.revised) if part]:
             consensus = Texts.chain([*map(consensus_json, closed)])
-            self._add_keyed(self.topics.consensus, closed, consensus)
+            self._add(self.topics.consensus, [each.ids for each in closed], consensus)
             self._latest = consensus[-LATEST:].tolist()
         if asked := [part for each in steps for part in each.asked]:
             assignments = Texts.chain([*map(assignments_json, asked)])
-            self._add_keyed(self.topics.assignments, asked, assignments)
+            self._add(self.topics.assignments, [each.ids for each in asked], assignments)
         if (topic := self.topics.rewards) not in self.topics.unused:
             rewards = [reward for each in steps for reward in each.rewards()]
-            keys = [reward.id.encode() for reward in rewards]
-            self.outbox.add_keyed(topic, self.partitions[topic], keys, list(map(_encode, rewards)))
+            self._add(topic, [[each.id for each in rewards]], Texts.of([*map(_encode, rewards)]))
 
     def add_dead_letters(self, dead_letters: list[DeadLetter]) -> None:
         for key, value, headers, refusal in dead_letters:
@@ -56,18 +55,18 @@ class Draft:
 
     def add_regret(self, name: str, regret: Regret) -> None:
         """Keyed by the pipeline's name, so that the topic may be compacted."""
-        topic = self.topics.regret
-        self.outbox.add_keyed(topic, self.partitions[topic], [name.encode()], [_encode(regret)])
+        self._add(self.topics.regret, [[name]], Texts.of([_encode(regret)]))
 
     def committed(self, duration_s: float) -> Commit:
         return Commit(self._outputs, self._latest, self._refusals, duration_s)
 
-    def _add_keyed(self, topic: str, parts: Sequence[Asked | Closed], values: Texts) -> None:
-        ids = [key for part in parts for key in map(str.encode, part.ids)]
-        keys, places = Texts.of(ids), partitions_of(ids, self.partitions[topic])
+    def _add(self, topic: str, keys: Iterable[Iterable[str]], values: Texts) -> None:
+        """Each goes to the partition that Java's client gives its key. The keys come in parts."""
+        ids = [*map(str.encode, chain.from_iterable(keys))]
+        texts, places = Texts.of(ids), partitions_of(ids, self.partitions[topic])
         for place in np.flatnonzero(np.bincount(places)).tolist():
             own = np.flatnonzero(places == place)
-            self.outbox.add_bodies(topic, place, bodies(keys[own], values[own], BATCH_BYTES))
+            self.outbox.add_bodies(topic, place, bodies(texts[own], values[own], BATCH_BYTES))
 
 
 class Visibility:

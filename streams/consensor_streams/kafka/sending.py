@@ -10,7 +10,6 @@ from aiokafka import TopicPartition
 
 from consensor_streams.kafka.clients import now_ms
 from consensor_streams.kafka.connection import Connection
-from consensor_streams.kafka.partitioner import partitions_of
 from consensor_streams.kafka.producing import Body, Producer
 
 Headers = Sequence[tuple[str, bytes]]
@@ -65,17 +64,6 @@ class Outbox:
         headers: Headers = (),
     ) -> None:
         self._records[TopicPartition(topic, partition)].append((key, value, headers))
-
-    def add_keyed(
-        self, topic: str, partitions: int, keys: Sequence[bytes], values: Sequence[bytes]
-    ) -> None:
-        """Each record goes to the partition that Java's client gives its key."""
-        if not keys:
-            return
-        places = partitions_of(keys, partitions).tolist()
-        queues = {place: self._records[TopicPartition(topic, place)] for place in set(places)}
-        for place, key, value in zip(places, keys, values, strict=True):
-            queues[place].append((key, value, ()))
 
     def add_bodies(self, topic: str, partition: int, bodies: Iterable[Body]) -> None:
         """They follow the partition's single records."""
