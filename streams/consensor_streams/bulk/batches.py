@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Final, NamedTuple
 
+import google_crc32c
 import numpy as np
 from aiokafka import codec
-from aiokafka.record.util import calc_crc32c
 
 from consensor_models.arrays import NONE, Ints
 from consensor_streams.bulk.compiling import (
@@ -30,7 +30,7 @@ _FRONT: Final = struct.Struct(">qiibI")
 _CHECKED: Final = struct.Struct(">hiqqqhii")
 """Attributes, last offset, first and last time, producer's id, epoch and sequence, and count."""
 _HEADER_BYTES: Final = _FRONT.size + _CHECKED.size
-_UNCOUNTED_BYTES: Final = 12
+_AFTER_LENGTH_BYTES: Final = _HEADER_BYTES - struct.calcsize(">qi")
 _MAGIC, _CODEC_BITS, _TRANSACTIONAL = 2, 0x07, 0x10
 _DECOMPRESSORS: Final = (
     bytes,
@@ -124,9 +124,9 @@ class Body(NamedTuple):
         """`producer` is its id, its epoch and the first record's sequence number."""
         attributes, last = _TRANSACTIONAL * transactional, self.length - 1
         checked = _CHECKED.pack(attributes, last, time_ms, time_ms, *producer, self.length)
-        checked += self.data.data
-        size = _FRONT.size + len(checked) - _UNCOUNTED_BYTES
-        return _FRONT.pack(0, size, -1, _MAGIC, calc_crc32c(checked)) + checked
+        checksum = google_crc32c.extend(google_crc32c.value(checked), self.data)
+        front = _FRONT.pack(0, _AFTER_LENGTH_BYTES + len(self.data), -1, _MAGIC, checksum)
+        return b"".join((front, checked, self.data.data))
 
 
 def bodies(keys: Texts, values: Texts, most_bytes: int) -> Iterator[Body]:

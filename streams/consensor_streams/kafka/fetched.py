@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any, Final, Protocol
 
+import google_crc32c
+import numpy as np
 from aiokafka.consumer import fetcher
 from aiokafka.consumer.fetcher import READ_COMMITTED
 from aiokafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
@@ -13,6 +15,7 @@ from consensor_streams.errors import ClusterError
 
 _LENGTH_END: Final = 12
 """A batch opens with its offset and its length."""
+_CHECKSUM_END: Final = 21
 
 
 class Record(Protocol):
@@ -68,11 +71,10 @@ def take_whole(result: Any, _max_records: None = None) -> Batches:
     source = result._partition_records
     batches.fetched_bytes, first = source._records.size_in_bytes(), source.next_fetch_offset
     while source._records.has_next():
-        batch = source._records.next_batch()
-        if source._check_crcs and not batch.validate_crc():
+        batch, raw = source._records.next_batch(), source._records.raw
+        if source._check_crcs and not _is_intact(batch, raw):
             raise ClusterError(f"topic {result._topic_partition.topic} has a corrupt record")
         if _is_readable(batch, source):
-            raw = source._records.raw
             batches.raw.append(raw if isinstance(batch, DefaultRecordBatch) else _updated(raw))
             is_whole = getattr(batch, "base_offset", -1) >= first  # Old formats have none.
             batches.append(batch if is_whole else [r for r in batch if r.offset >= first])
@@ -80,6 +82,13 @@ def take_whole(result: Any, _max_records: None = None) -> Batches:
     result._update_position()
     result._partition_records = None
     return batches
+
+
+def _is_intact(batch: Any, raw: memoryview) -> bool:
+    """aiokafka's CRC-32C does not use the processor's instruction, and takes ten times as long."""
+    if not isinstance(batch, DefaultRecordBatch):
+        return bool(batch.validate_crc())
+    return bool(batch.crc == google_crc32c.value(np.frombuffer(raw[_CHECKSUM_END:], np.uint8)))
 
 
 def _updated(old: memoryview) -> memoryview:

@@ -8,7 +8,7 @@ from aiokafka.record.legacy_records import LegacyRecordBatchBuilder
 
 from consensor_streams.bulk.batches import Records, bodies
 from consensor_streams.bulk.texts import Texts
-from consensor_streams.kafka.fetched import _updated
+from consensor_streams.kafka.fetched import _is_intact, _updated
 from tests.support.records import batch_of
 
 SIZES = [0, 1, 63, 64, 200, 8_191, 8_192]
@@ -39,6 +39,15 @@ def test_a_batch_from_before_kafka_0_11_is_read():
     builder = LegacyRecordBatchBuilder(1, 0, 2**20)
     builder.append(2**33, 0, b"key", b"value")
     assert listed(Records.of([_updated(builder.build())])) == [(2**33, b"key", b"value")]
+
+
+def test_a_changed_byte_is_noticed_just_where_aiokafka_notices_it():
+    sound, verdicts = bytes(batch_of([(0, b"key", b"value")])), []
+    for at in range(12, len(sound)):
+        raw = sound[:at] + bytes([sound[at] ^ 0x80]) + sound[at + 1 :]
+        verdicts.append(_is_intact(DefaultRecordBatch(raw), memoryview(raw)))
+        assert verdicts[-1] == DefaultRecordBatch(raw).validate_crc()
+    assert set(verdicts) == {True, False}
 
 
 def test_a_batch_that_lies_about_its_records_is_an_error_not_a_crash():
