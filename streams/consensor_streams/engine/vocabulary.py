@@ -105,8 +105,10 @@ class Vocabulary:
         self._concepts = {concept.name: _Classes(concept) for concept in ensemble.concepts}
 
     def voter(self, name: str | int | None) -> Voter:
+        if name is None:
+            raise InvalidRecordError("unknown_classifier", "the prediction has no `classifier`")
         voter = self._voters.get(name) or self._voters.get(str(name))
-        if voter is None or name is None:
+        if voter is None:
             raise _unknown("unknown_classifier", name, self._names)
         return voter
 

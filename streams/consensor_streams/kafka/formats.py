@@ -65,7 +65,11 @@ class Formats:
             value = mapping.apply(value)
         # A key that is not needed is not looked at: Java's numbers begin with zero bytes too.
         if key and _is_framed(key) and not identify([None], [value])[0]:
-            key = await self._unframe(key)
+            try:
+                key = await self._unframe(key)
+            except InvalidRecordError as error:
+                problem = "the value has no id, and the key is binary, not text"
+                raise InvalidRecordError(error.reason, f"{problem}: {error}") from None
         return key, value
 
     async def _unframe(self, framed: bytes) -> bytes:

@@ -84,6 +84,11 @@ async def test_framed_json_needs_no_setting_and_other_frames_are_refused_by_name
     assert "Avro needs `inputs.schema_registry`" in refusal.message
 
 
+async def test_a_binary_key_is_named_when_the_value_has_no_id():
+    *_, (refusal,) = await formats().translate("p.instances", [(2**40).to_bytes(8)], [b"{}"])
+    assert refusal.message.startswith("the value has no id, and the key is binary, not text")
+
+
 async def test_avro_is_decoded_with_one_request_for_each_schema(registry):
     values = [registry.avro(4, VOTE, SPAM)] * 3 + [framed(5, json.dumps(SPAM).encode())]
     avro = formats(schema_registry={"url": f"{registry.url}/", "username": "u", "password": "p"})

@@ -129,6 +129,12 @@ def test_a_bad_record_is_refused_and_its_neighbours_are_not(role, value, reason)
     )
 
 
+def test_a_prediction_without_a_classifier_is_told_so():
+    pipeline = Pipeline(classifiers={"a": {}})
+    pipeline.send("predictions", {"id": "x", "label": "ham"})
+    assert [each.message for each in pipeline.rejections] == ["the prediction has no `classifier`"]
+
+
 def test_records_at_the_limits_are_taken():
     pipeline = Pipeline()
     brackets_in_text = json.dumps({"id": "y" * 512, "data": '\\"' + "[" * 1_000}).encode()
