@@ -1,5 +1,7 @@
 """Kafka's record batches, as aiokafka's own builder writes them."""
 
+from collections import deque
+
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 
 from consensor_streams.bulk.batches import Records
@@ -15,5 +17,9 @@ def batch_of(records, first=0, compression=0):
     return memoryview(bytes(batch))
 
 
+def records_in(batches):
+    return Records.drain(deque(batches), 2**40)
+
+
 def records_of(values, first=0, key=None):
-    return Records.of([batch_of([(n, key, value) for n, value in enumerate(values)], first)])
+    return records_in([batch_of([(n, key, value) for n, value in enumerate(values)], first)])

@@ -4,6 +4,7 @@ The layout is that of https://kafka.apache.org/documentation/#recordbatch, with 
 """
 
 import struct
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -52,15 +53,17 @@ class Records:
     """(records, 5): the offset, and the start and size of the key and the value; a null's is -1."""
 
     @classmethod
-    def of(cls, batches: Sequence[memoryview]) -> "Records":
-        """`batches` are whole, with their headers."""
+    def drain(cls, batches: deque[memoryview], enough_bytes: int) -> "Records":
+        """Take whole batches from the left, until they have decompressed to `enough_bytes`."""
         bodies, firsts, counts = [], [], []
-        for batch in batches:
+        while batches and enough_bytes > 0:
+            batch = batches.popleft()
             attributes, *_, count = _CHECKED.unpack_from(batch, _FRONT.size)
             body, compression = batch[_HEADER_BYTES:], attributes & _CODEC_BITS
             bodies.append(_DECOMPRESSORS[compression](bytes(body)) if compression else body)
             firsts.append(_FRONT.unpack_from(batch)[0])
             counts.append(count)
+            enough_bytes -= len(bodies[-1])
         data = np.frombuffer(bodies[0] if len(bodies) == 1 else b"".join(bodies), np.uint8)
         table = np.empty((sum(counts), _COLUMNS), np.int64)
         table[:, 0] = np.array(firsts).repeat(counts)

@@ -8,8 +8,7 @@ decides only the cost: no guarantee depends on the order in which partitions are
 
 import math
 from collections import deque
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
 from typing import Final
 
 from aiokafka import TopicPartition
@@ -25,15 +24,40 @@ _STARVED_S: Final = 1.0
 """A partition that is behind, yet has given nothing for so long, holds up no other."""
 
 _ENOUGH_BYTES: Final = 2**20
+"""A partition with so much waiting is not fetched."""
+
+_OPEN_BYTES: Final = 2 * 2**20
+"""So much is decompressed at a time, since a fetch may grow a thousandfold."""
+
+_LOAD_BYTES: Final = 32 * 2**20
+"""The partitions share it equally. One may pass its share by what it has decompressed."""
 
 
-@dataclass
 class _Stretch:
     """What is left of one fetch's part of a partition."""
 
-    records: Records
-    end: int
-    through_ms: int | None
+    def __init__(self, batches: Iterable[memoryview], start: int, end: int) -> None:
+        self._unopened, self._start, self.end = deque(batches), start, end
+        self.through_ms: int | None = None
+        self.records = self._open()
+        """The next ones. If there are none, the stretch is used up."""
+
+    @property
+    def size(self) -> int:
+        return self.records.size + sum(map(len, self._unopened))
+
+    def take(self, most: int) -> Records:
+        taken, self.records = self.records[:most], self.records[most:]
+        if self._unopened and not len(self.records):
+            self.records = self._open()
+        return taken
+
+    def _open(self) -> Records:
+        while True:
+            records = Records.drain(self._unopened, _OPEN_BYTES)
+            records = records[records.offsets.searchsorted(self._start) :]
+            if len(records) or not self._unopened:
+                return records
 
 
 class _Source:
@@ -55,16 +79,16 @@ class _Source:
 
     @property
     def size(self) -> int:
-        return sum(each.records.size for each in self.stretches)
+        return sum(each.size for each in self.stretches)
 
-    def take(self, most: int) -> list[Records]:
-        """The next `most` records, or all that wait."""
+    def take(self, most: int, enough_bytes: int) -> list[Records]:
+        """The next `most` records, or fewer if they are large or no more wait."""
         taken = []
-        while self.stretches and most:
+        while self.stretches and most and enough_bytes > 0:
             stretch = self.stretches[0]
-            records, stretch.records = stretch.records[:most], stretch.records[most:]
+            records = stretch.take(most)
             taken += [records] if len(records) else []
-            most -= len(records)
+            most, enough_bytes = most - len(records), enough_bytes - records.size
             if len(stretch.records):
                 self.position = stretch.records.offsets.item(0)
             else:
@@ -108,10 +132,8 @@ class Backlog:
                 source.starved_since_s = now_s
             batches, through_ms = fetch.batches.get(where), fetch.through_ms.get(where)
             if batches:
-                records = Records.of(batches.raw)
-                records = records[records.offsets.searchsorted(start) :]
-                source.stretches.append(_Stretch(records, end, through_ms))
-            elif source.stretches:
+                source.stretches.append(_Stretch(batches.raw, start, end))
+            if source.stretches:
                 last = source.stretches[-1]
                 last.end, last.through_ms = end, through_ms or last.through_ms
             else:
@@ -133,5 +155,6 @@ class Backlog:
         for where, source in behind.items():
             most = math.ceil(self._load_records / (1 if source in pacing else len(behind)))
             quotas[where] = min(math.ceil(fraction * source.left), most)
-        taken = {where: self._sources[where].take(quota) for where, quota in quotas.items()}
+        share = _LOAD_BYTES // max(len(self._sources), 1)
+        taken = {where: self._sources[where].take(quota, share) for where, quota in quotas.items()}
         return {where: Records.chain(parts) for where, parts in taken.items() if parts}

@@ -2,11 +2,9 @@
 
 import asyncio
 import time
-import weakref
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
 from typing import Any, Final
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
@@ -16,7 +14,7 @@ from aiokafka.protocol.admin import DeleteRecordsRequest
 from aiokafka.structs import OffsetAndMetadata
 
 from consensor_streams.kafka import wire
-from consensor_streams.kafka.fetched import take_whole
+from consensor_streams.kafka.fetched import keep_whole
 
 wire.install()
 
@@ -132,8 +130,7 @@ class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
                 self.heard_s = time.monotonic()
                 self._note_watermark(partition, state.highwater, asked_ms)
             if type(result := self._fetcher._records.get(partition)) is FetchResult:
-                result.getall = partial(take_whole, weakref.proxy(result))
-                fetched_bytes += result._partition_records._records.size_in_bytes()
+                fetched_bytes += keep_whole(result)
         self.in_backlog = fetched_bytes > _BACKLOG_BYTES
         if self.in_backlog:
             self._next_fetch_s[node] = 0

@@ -1,6 +1,8 @@
 """What aiokafka has fetched from a partition, taken in whole batches through its private parts."""
 
+import weakref
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain
 from typing import Any, Final, Protocol
 
@@ -61,6 +63,14 @@ class _Fetched:
 
 
 fetcher.MemoryRecords = _Fetched
+
+
+def keep_whole(result: Any) -> int:
+    """Make a `FetchResult` give `Batches`, and tell its size in bytes."""
+    result.getall = partial(take_whole, weakref.proxy(result))
+    source = result._partition_records
+    source._records_iterator = None  # A cycle, which keeps the bytes until a collection.
+    return int(source._records.size_in_bytes())
 
 
 def take_whole(result: Any, _max_records: None = None) -> Batches:

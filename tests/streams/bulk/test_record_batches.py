@@ -9,7 +9,7 @@ from aiokafka.record.legacy_records import LegacyRecordBatchBuilder
 from consensor_streams.bulk.batches import Records, bodies
 from consensor_streams.bulk.texts import Texts
 from consensor_streams.kafka.fetched import _is_intact, _updated
-from tests.support.records import batch_of
+from tests.support.records import batch_of, records_in
 
 SIZES = [0, 1, 63, 64, 200, 8_191, 8_192]
 """Around those at which a varint grows."""
@@ -29,7 +29,7 @@ def test_records_are_read_whatever_their_sizes_gaps_and_compression(compression)
         records = [(offset, draw.choice(texts), draw.choice(texts)) for offset in offsets]
         batches.append(batch_of(records, first, compression))
         expected += [(first + offset, *rest) for offset, *rest in records]
-    whole = Records.of(batches)
+    whole = records_in(batches)
     assert listed(whole) == expected
     parts = [whole[at : at + 7] for at in range(0, 300, 20)]
     assert listed(Records.chain(parts)) == [each for n, each in enumerate(expected) if n % 20 < 7]
@@ -38,7 +38,7 @@ def test_records_are_read_whatever_their_sizes_gaps_and_compression(compression)
 def test_a_batch_from_before_kafka_0_11_is_read():
     builder = LegacyRecordBatchBuilder(1, 0, 2**20)
     builder.append(2**33, 0, b"key", b"value")
-    assert listed(Records.of([_updated(builder.build())])) == [(2**33, b"key", b"value")]
+    assert listed(records_in([_updated(builder.build())])) == [(2**33, b"key", b"value")]
 
 
 def test_a_changed_byte_is_noticed_just_where_aiokafka_notices_it():
@@ -52,7 +52,7 @@ def test_a_changed_byte_is_noticed_just_where_aiokafka_notices_it():
 
 def test_a_batch_that_lies_about_its_records_is_an_error_not_a_crash():
     with pytest.raises(IndexError):
-        Records.of([batch_of([(0, b"key", b"value"), (1, b"key", b"value")])[:-14]])
+        records_in([batch_of([(0, b"key", b"value"), (1, b"key", b"value")])[:-14]])
 
 
 def test_written_batches_fit_and_are_read_back_in_order():

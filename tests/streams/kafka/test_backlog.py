@@ -1,7 +1,9 @@
 """Which fetched records go into the next load."""
 
 import random
+import tracemalloc
 
+import pytest
 from aiokafka import TopicPartition
 
 from consensor_streams.kafka.backlog import Backlog
@@ -92,3 +94,26 @@ def test_every_record_is_taken_once_in_order_and_time_never_runs_ahead_of_it():
             assert taken[where] == [offset for offset in sent[where] if offset < position]
             assert where not in feed.backlog.through_ms or position == ends[where]
     assert feed.backlog.through_ms.keys() == ends.keys()
+
+
+@pytest.mark.parametrize("start", [0, 7, 255])
+def test_a_fetch_that_decompresses_to_much_is_taken_a_little_at_a_time(start):
+    value, end, zstd = b"x" * 100_000, 3_000, 4
+    batches, records = Batches(), [(n, None, value) for n in range(10)]
+    batches.append(None)
+    batches.raw += [batch_of(records, first, zstd) for first in range(0, end, 10)]
+    fetch = Fetch(batches={INSTANCES: batches}, positions={INSTANCES: end, VOTES: 0})
+    fetch.through_ms = {INSTANCES: 1}
+    backlog, taken = Backlog("feedback", LOAD_RECORDS), []
+    tracemalloc.start()
+    try:
+        backlog.add(fetch, {INSTANCES: start, VOTES: 0}, 1.0)
+        while load := backlog.next_load():
+            taken += load[INSTANCES].offsets.tolist()
+            assert backlog.positions[INSTANCES] == taken[-1] + 1
+            assert (INSTANCES in backlog.through_ms) == (taken[-1] + 1 == end)
+        _, peak_bytes = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert taken == list(range(start, end))
+    assert peak_bytes < end * len(value) / 3

@@ -1,6 +1,8 @@
 """The Faust app that hands its agents whole fetches."""
 
 import asyncio
+import gc
+import tracemalloc
 from contextlib import asynccontextmanager
 
 import pytest
@@ -123,3 +125,22 @@ async def test_a_stuck_member_is_unhealthy_and_an_idle_or_spare_one_is_not(conne
         assert spare.is_healthy
         released.set()
         await until(lambda: busy.is_healthy)
+
+
+async def test_fetched_bytes_are_freed_without_a_garbage_collection(connection, topic):
+    class Counter(Collector):
+        async def take(self, values):
+            self.values += map(len, values)
+
+    agent, values = Counter(topic), [b"x" * 500_000] * 100
+    await send(connection, topic, values)
+    gc.disable()
+    tracemalloc.start()
+    try:
+        async with running(connection, agent):
+            await until(lambda: len(agent.values) == len(values))
+            held_bytes, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert held_bytes < sum(agent.values) / 3
